@@ -17,7 +17,7 @@ lazy from taskonomy_core import Allocation, Study, load_study, statistics
 lazy from taskonomy_core.allocation import Scenario
 lazy from taskonomy_core.allocation.scenario import create_scenario
 lazy from taskonomy_core.allocation.sweeps import compute_total_cost
-lazy from taskonomy_core.allocation.wording import get_objective_name
+lazy from taskonomy_core.allocation.wording import MINUTES_PURPOSE, get_objective_name
 lazy from taskonomy_core.errors import UnavailableError
 lazy from taskonomy_core.reporting.archive import build_bundle, check_bundle_destination
 lazy from taskonomy_core.statistics.protocol import (
@@ -58,10 +58,10 @@ constraint_options = combine_options(
     _create_state_option("--exclude", "exclude", "Never supervise this state."),
     _create_state_option("--source-only", "source_only", "This state may be a source, but need not be covered."),
     _create_state_option(
-        "--weight", "weights", "Multiply this target's distance beyond that of its own model.", "STATE=NUMBER"
+        "--weight", "weights", "Multiply this target's distance beyond that of its best model.", "STATE=NUMBER"
     ),
     _create_state_option("--cost", "costs", "What this state takes from the budget, if not 1.", "STATE=NUMBER"),
-    click.option("--minutes", type=float, help="Scan minutes per subject, in place of --budget."),
+    click.option("--minutes", type=float, help="Minutes of training data per subject, in place of --budget."),
     click.option(
         "--choose",
         type=click.Choice(["tasks", "states"]),
@@ -101,7 +101,9 @@ def _pop_study(options: dict[str, Any]) -> Study:
 @click.option("--time-limit", "time_limit_seconds", type=float, default=30, help="Seconds to spend on a proof.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
 def allocate(as_json: bool, **options: Any) -> None:
-    """Choose the states to supervise on a budget (Eq. 8), or the tasks to scan in some minutes, exactly.
+    """Choose the training data of reconstruction models (Eq. 8), within a number of states or of minutes.
+
+    For a scanning protocol for individual maps, use taskonomy plan.
 
     STUDY is a study directory, the name of a shipped study (hcp23, hcp-wm), or a table with the columns
     target, sources and distance. That no solution exists is an answer too, with exit status 0.
@@ -115,7 +117,9 @@ def allocate(as_json: bool, **options: Any) -> None:
     if not as_json:
         click.echo("\n".join(_format_allocation(study, scenario, allocation, errors)))
         return
-    answer = allocation.to_dict() | {"provenance": study.manifest.provenance}
+    answer = {"caveat": allocation.caveat or None, **allocation.to_dict(), "provenance": study.manifest.provenance}
+    if scenario.in_minutes:
+        answer["purpose"] = MINUTES_PURPOSE
     if scenario.in_minutes and allocation.spent is not None:
         answer["minutes_saved"] = compute_total_cost(study, scenario) - allocation.spent
         answer["extra_errors"] = [] if errors is None else json.loads(errors.to_json(orient="records"))
@@ -129,6 +133,8 @@ def _format_allocation(
     lines = [f"{study.manifest.title}. {study.manifest.provenance_note}", ""]
     if scenario.in_minutes and allocation.objective is not None:
         lines += [textwrap.fill(describe_protocol(study, scenario, allocation), LINE_WIDTH), ""]
+    elif allocation.caveat:
+        lines += [allocation.caveat, ""]
     lines.append(f"Status:          {allocation.status}")
     if allocation.objective is None:
         return [*lines, str(allocation.reason)]
@@ -146,7 +152,7 @@ def _format_allocation(
             f"  {a.target:<{width}}  {a.distance:.4f}  from {' + '.join(a.sources)}" for a in allocation.assignments
         ]
     else:
-        lines.append("Extra error over scanning in full:")
+        lines.append("Extra error over each state's best model:")
         for row in errors.to_dict("records"):
             lines.append(f"  {row['target']:<{width}}  {format_extra_error(row)}  from {' + '.join(row['sources'])}")
         lines += ["", textwrap.fill(describe_target_data(study), LINE_WIDTH)]

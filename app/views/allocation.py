@@ -1,4 +1,4 @@
-"""Allocation: what to scan in full, within a number of states (Fig. 4) or of minutes."""
+"""Allocation: the training data of reconstruction models, within a number of states (Fig. 4) or of minutes."""
 
 from contextlib import suppress
 
@@ -58,7 +58,7 @@ def show_page(session: Session) -> None:
 
 
 def _show_solution(session: Session) -> None:
-    """A protocol's extra errors where it has any, else the graph."""
+    """With minutes, the extra errors where there are any, else the graph."""
     study, scenario = session.study, session.view.scenario
     if scenario.in_minutes:
         with suppress(UnavailableError):
@@ -79,7 +79,9 @@ def _describe_last_change(session: Session, allocation: Allocation) -> str:
     st.session_state[key] = (session.study, before, current)
     if not before:
         return ""
-    return describe_change(study, before[0], allocation, current[1] if before[1] == current[1] else None)
+    return describe_change(
+        study, session.view.scenario, before[0], allocation, current[1] if before[1] == current[1] else None
+    )
 
 
 def _show_details(session: Session, allocation: Allocation) -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from taskonomy_core.allocation.scenario import get_task_minutes
 from taskonomy_core.allocation.sweeps import compute_total_cost
+from taskonomy_core.allocation.wording import get_item_noun
 from taskonomy_core.errors import UnavailableError
 
 from ..session import Session
@@ -28,11 +29,13 @@ def show_controls(session: Session) -> None:
         st.toggle("Exactly that many", **session.bind("exact"))
 
     is_open = _get_initial("rules", bool(view.require or view.exclude or view.source_only))
-    rules = st.expander("Force states in or out", is_open, key="rules", on_change="rerun")
+    rules = st.expander(
+        f"Force {get_item_noun(study, view.scenario)} in or out", is_open, key="rules", on_change="rerun"
+    )
     if rules.open:
         with rules:
-            select_states(session, "Always supervise", "require")
-            select_states(session, "Never supervise", "exclude")
+            _select_items(session, "Always supervise", "require")
+            _select_items(session, "Never supervise", "exclude")
             select_states(session, "Source only", "source_only", help="May be supervised, but need not be reached.")
     is_open = _get_initial("amounts", bool(view.weights or view.costs))
     amounts = st.expander("Weights and costs", is_open, key="amounts", on_change="rerun")
@@ -44,6 +47,27 @@ def show_controls(session: Session) -> None:
             st.caption(
                 "A weight says how much a target matters. A cost is what it takes from the budget or the minutes."
             )
+
+
+def _select_items(session: Session, label: str, name: str) -> None:
+    """A picker of what is chosen: tasks or states. The view's field `name` holds states in both cases."""
+    study, view = session.study, session.view
+    if not view.scenario.chooses_tasks(study):
+        return select_states(session, label, name)
+    key = f"{name} tasks of {session.study_key}"
+    st.session_state[key] = list(dict.fromkeys(study.tasks[state] for state in getattr(view, name)))
+
+    def choose_states() -> None:
+        session.choose(**{name: [state for state, task in study.tasks.items() if task in st.session_state[key]]})
+
+    st.multiselect(
+        label,
+        study.task_labels,
+        format_func=study.task_labels.__getitem__,
+        placeholder="None",
+        key=key,
+        on_change=choose_states,
+    )
 
 
 def _get_initial(key: str, value: bool) -> bool:
@@ -61,18 +85,25 @@ def _has_costs(session: Session) -> bool:
     )
 
 
+def _get_unit(session: Session) -> str:
+    return "states" if session.view.minutes is None else "minutes"
+
+
 def _select_unit(session: Session) -> None:
     key = f"unit of {session.study_key}"
 
     def switch_unit() -> None:
+        # A cost in one unit means nothing in the other, so each unit keeps its own.
+        costs_by_unit = st.session_state.setdefault(f"costs by unit of {session.study_key}", {})
+        costs_by_unit[_get_unit(session)] = session.view.costs
         minutes = None
         if st.session_state[key] == "minutes":
             minutes = 0.0
             with suppress(UnavailableError):
                 minutes = session.view.get_protocol(session.study).budget
-        session.choose(minutes=minutes, costs={})  # a cost in one unit means nothing in the other
+        session.choose(minutes=minutes, costs=costs_by_unit.get(st.session_state[key], {}))
 
-    st.session_state[key] = "states" if session.view.minutes is None else "minutes"
+    st.session_state[key] = _get_unit(session)
     st.segmented_control(
         "Budget in", UNITS, format_func=UNITS.__getitem__, required=True, key=key, on_change=switch_unit
     )
@@ -82,7 +113,7 @@ def _show_budget_slider(session: Session) -> None:
     view = session.view
     maximum = max(compute_total_cost(session.study, view.scenario), view.budget, 1.0)
     if all(amount.is_integer() for amount in (view.budget, *view.costs.values())):
-        label = "Budget (total cost)" if view.costs else "Budget (states scanned in full)"
+        label = "Budget (total cost)" if view.costs else "Budget (supervised states)"
         st.slider(label, 0, int(maximum), **session.bind("budget", int(view.budget)))
     else:
         step = 10.0 ** (math.floor(math.log10(maximum)) - 2)

@@ -5,16 +5,17 @@ tenth of a second on cuts, and cannot reuse a basis.
 """
 
 import math
-import time
 
 import numpy as np
 lazy import highspy
 
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.policies import fill_budget
 from taskonomy_core.allocation.problem import Problem
 from taskonomy_core.allocation.program import Objective, Outcome, Program, get_scale
 
 MAX_NODES = 1000
+RUN_OVERHEAD_ITERATIONS = 20  # the fixed cost of one run of the simplex solver
 INTEGRALITY_TOLERANCE = 1e-9
 OBJECTIVE_TOLERANCE = 1e-7  # at the scale of `MAX_COEFFICIENT`
 
@@ -37,32 +38,32 @@ class Relaxation:
             matrix.data,
         )
 
-    def solve(self, problem: Problem, objective: Objective, soft_deadline: float, deadline: float) -> Outcome:
-        """Depth first. Only the root may run past `soft_deadline`.
+    def solve(self, problem: Problem, objective: Objective, limits: Limits) -> Outcome:
+        """Depth first. Only the root may run past `limits.soft_work`.
 
         If it stops early, the choice is the better of the best one found and the rounded root.
         """
         highs, program, scale = self._highs, self._program, get_scale(objective.costs)
-        count, statuses = program.item_count, highspy.HighsModelStatus
+        count, size, statuses = program.item_count, sum(program.matrix.shape), highspy.HighsModelStatus
         highs.changeColsCost(len(self._columns), self._columns, scale * objective.costs)
         highs.changeColsBounds(len(self._columns), self._columns, program.lower_bounds, objective.upper_bounds)
         highs.changeRowBounds(program.BUDGET_ROW, -math.inf, problem.scenario.budget)
-        highs.setOptionValue("time_limit", highs.getRunTime() + max(deadline - time.monotonic(), 0))
+        highs.setOptionValue("time_limit", highs.getRunTime() + limits.remaining_seconds)
         best, best_value, root = None, math.inf, None
         nodes = [(-math.inf, program.lower_bounds[:count], objective.upper_bounds[:count])]
         for _ in range(MAX_NODES):
             nodes = [node for node in nodes if node[0] < best_value - OBJECTIVE_TOLERANCE]
             if not nodes:
                 return Outcome("infeasible" if best is None else "optimal", best, best_value / scale)
-            if root is not None and time.monotonic() > soft_deadline:
+            if root is not None and limits.spent_work > limits.soft_work:
                 break
             _, lower, upper = nodes[-1]
             highs.changeColsBounds(count, self._columns[:count], lower, upper)
+            highs.setOptionValue("simplex_iteration_limit", int(min(limits.remaining_work / size, highspy.kHighsIInf)))
             highs.run()
-            if time.monotonic() > deadline or (status := highs.getModelStatus()) not in (
-                statuses.kOptimal,
-                statuses.kInfeasible,
-            ):
+            limits.spent_work += (highs.getInfo().simplex_iteration_count + RUN_OVERHEAD_ITERATIONS) * size
+            status = highs.getModelStatus()
+            if not limits.remaining_seconds or status not in (statuses.kOptimal, statuses.kInfeasible):
                 break
             nodes.pop()
             if (

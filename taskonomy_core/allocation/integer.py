@@ -1,19 +1,21 @@
 """A program through PuLP on HiGHS's integer solver, for those that plain branching does not settle."""
 
 import math
-import time
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 lazy import pulp  # it loads every solver interface that it has
 
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import BUDGET_TOLERANCE, Problem
 from taskonomy_core.allocation.program import Objective, Outcome, Program, get_scale
 from taskonomy_core.errors import SolverError
 
 # Terms below this share of the largest, as beside a 1e12 for "impossible", are minimized again on a scale of their own.
 MIN_RESOLVED_SHARE = 1e-5
+
+MAX_SWEEP_NODES = 100  # the integer solver has no iteration limit
 
 # Second-best solutions are often within 1e-4 of the best, so the default gap would give wrong answers.
 EXACT: dict[str, Any] = {"gapRel": 0, "gapAbs": 0, "mip_feasibility_tolerance": BUDGET_TOLERANCE}
@@ -37,7 +39,7 @@ def is_well_scaled(problem: Problem) -> bool:
     return not ((magnitudes > 0) & (magnitudes < MIN_RESOLVED_SHARE * magnitudes.max(initial=0))).any()
 
 
-def solve_integer_program(program: Program, objective: Objective, budget: float, deadline: float) -> Outcome:
+def solve_integer_program(program: Program, objective: Objective, budget: float, limits: Limits) -> Outcome:
     """Minimize all terms; then, with the total of the large ones held, the terms that were too small to count."""
     model = pulp.LpProblem("allocation", pulp.LpMinimize)
     variables = [
@@ -53,7 +55,7 @@ def solve_integer_program(program: Program, objective: Objective, budget: float,
     def minimize(costs: np.ndarray) -> Outcome:
         scale = get_scale(costs)
         model.setObjective(combine(np.arange(len(costs)), scale * costs))
-        return _run_solver(model, variables[: program.item_count], scale, deadline - time.monotonic())
+        return _run_solver(model, variables[: program.item_count], scale, limits)
 
     matrix, costs, settled = program.matrix, objective.costs, 0.0
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
@@ -75,14 +77,20 @@ def solve_integer_program(program: Program, objective: Objective, budget: float,
     return outcome
 
 
-def _run_solver(model: pulp.LpProblem, items: list[pulp.LpVariable], scale: float, seconds: float) -> Outcome:
+def _run_solver(model: pulp.LpProblem, items: list[pulp.LpVariable], scale: float, limits: Limits) -> Outcome:
+    stop: dict[str, Any] = (
+        {"mip_max_nodes": MAX_SWEEP_NODES} if limits.limits_work else {"timeLimit": limits.remaining_seconds}
+    )
     try:
-        solved = model.solve(pulp.HiGHS(msg=False, timeLimit=max(seconds, 0), **EXACT, **PLAIN_BRANCHING))
+        solved = model.solve(pulp.HiGHS(msg=False, **stop, **EXACT, **PLAIN_BRANCHING))
     except pulp.PulpError as error:
         raise SolverError(f"The solver failed ({error!r}).") from error
     if solved.status == pulp.LpSolveStatus.Infeasible:
         return Outcome("infeasible", None, math.inf)
-    if not solved.has_solution and solved.status != pulp.LpSolveStatus.TimeLimit:
+    if not solved.has_solution and solved.status not in (
+        pulp.LpSolveStatus.TimeLimit,
+        pulp.LpSolveStatus.SolutionLimit,
+    ):
         raise SolverError(f"The solver stopped without an answer ({solved.status.name}).")
     return Outcome(
         "optimal" if solved.status == pulp.LpSolveStatus.Optimal else "feasible",

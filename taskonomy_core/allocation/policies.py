@@ -1,6 +1,5 @@
 """Simpler ways to choose, to compare the optimum with. Each gives orders in which it would take the items."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +8,6 @@ from taskonomy_core.affinity import standardize_distances
 from taskonomy_core.allocation.problem import BUDGET_TOLERANCE, Problem
 
 RANDOM = "Random"
-ACTIVATION = "Activation patterns"
 RANDOM_DRAWS = 200
 CHUNK_TRANSFERS = 16
 
@@ -26,21 +24,34 @@ def fill_budget(problem: Problem, orders: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def compute_objectives(problem: Problem, choices: np.ndarray, scored_by: Problem) -> np.ndarray:
-    """`Problem.compute_objective` for each row of `choices`. A target's transfers are tried until all are served."""
-    by_item, totals = np.ascontiguousarray(choices.T), np.zeros(len(choices))
+def assign_choices(problem: Problem, choices: np.ndarray) -> np.ndarray:
+    """(choices, targets): `Problem.assign` for each row of `choices`. Transfers are tried until all rows are served."""
+    by_item, assigned = np.ascontiguousarray(choices.T), np.full((len(problem.targets), len(choices)), -1)
     order = np.lexsort([problem.distances, problem.edge_targets])
     bounds = np.searchsorted(problem.edge_targets, range(len(problem.targets) + 1))
-    for item, (start, stop) in zip(problem.target_items, pairwise(bounds), strict=True):
+    for row, item, (start, stop) in zip(assigned, problem.target_items, pairwise(bounds), strict=True):
         waiting = np.flatnonzero(~by_item[item])
         while start < stop and len(waiting):
             edges = order[start : min(start + CHUNK_TRANSFERS, stop)]
             available = by_item[problem.edge_items[edges]].take(waiting, axis=2).all(axis=1)
             served = available.any(axis=0)
-            totals[waiting[served]] += scored_by.penalties[edges[available.argmax(axis=0)[served]]]
+            row[waiting[served]] = edges[available.argmax(axis=0)[served]]
             waiting, start = waiting[~served], start + CHUNK_TRANSFERS
-        totals[waiting] = np.inf
-    return totals
+    return assigned.T
+
+
+def compute_objectives(problem: Problem, choices: np.ndarray, scored_by: Problem) -> np.ndarray:
+    """`Problem.compute_objective` for each row of `choices`."""
+    return sum_penalties(scored_by, choices, assign_choices(problem, choices))
+
+
+def sum_penalties(problem: Problem, choices: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """By row of `choices`, for the `edges` of `assign_choices`. Infinite where a target is left uncovered."""
+    return np.where(choices[:, problem.target_items], 0, np.append(problem.penalties, np.inf)[edges]).sum(axis=1)
+
+
+def draw_random_orders(problem: Problem) -> np.ndarray:
+    return np.random.default_rng(0).random((RANDOM_DRAWS, len(problem.costs))).argsort(axis=1)
 
 
 def list_orders(problem: Problem) -> dict[str, np.ndarray]:
@@ -57,24 +68,7 @@ def list_orders(problem: Problem) -> dict[str, np.ndarray]:
             orders["One per paradigm"] = strongest[ranked.groupby(ranked).cumcount().to_numpy().argsort(kind="stable")][
                 None
             ]
-    return orders | {RANDOM: np.random.default_rng(0).random((RANDOM_DRAWS, len(problem.costs))).argsort(axis=1)}
-
-
-def choose_by_activation(problem: Problem, candidates: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    """The row of `candidates` whose states' activation patterns are most separable (Arafat et al., 2026).
-
-    `gram` holds the inner products of the states' mean activations. The criterion is the negative trace of the inverse
-    of its centred part, without the eigenvalue that centring sets to zero.
-    """
-
-    def compute_criterion(choice: np.ndarray) -> float:
-        part = gram[np.ix_(*[choice[problem.state_items]] * 2)]
-        if len(part) < 2:
-            return -math.inf
-        centred = part - part.mean(axis=0) - part.mean(axis=1, keepdims=True) + part.mean()
-        return -float((1 / np.linalg.eigvalsh(centred)[1:].clip(1e-12)).sum())
-
-    return max(np.unique(candidates, axis=0), key=compute_criterion)
+    return orders | {RANDOM: draw_random_orders(problem)}
 
 
 def _order_by_outgoing_affinity(problem: Problem) -> np.ndarray:

@@ -12,6 +12,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from taskonomy_core.allocation.references import References, find_references
 from taskonomy_core.allocation.result import Allocation, Assignment, Status
 from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.caching import cache_per_study
@@ -35,8 +36,9 @@ class Problem:
     """The states that must be covered."""
     target_items: np.ndarray
     weights: np.ndarray
-    offsets: np.ndarray
-    """These three are by target. The offset is subtracted from its distances."""
+    """These two are by target."""
+    references: References
+    """By target, the model whose distance is subtracted from those of its transfers."""
     rows: np.ndarray
     """Each usable transfer's row in `Study.transfers`: by target, then by size, then by name."""
     edge_targets: np.ndarray
@@ -46,7 +48,8 @@ class Problem:
 
     def with_distances(self, distances: np.ndarray) -> Problem:
         """`distances` is row for row with `Study.transfers`."""
-        return replace(self, distances=distances[self.rows])
+        references = _get_references(self.study, self.scenario, self.targets, distances)
+        return replace(self, distances=distances[self.rows], references=references)
 
     def with_budget(self, budget: float) -> Problem:
         return replace(self, scenario=self.scenario.model_copy(update={"budget": budget}))
@@ -54,7 +57,15 @@ class Problem:
     @cached_property
     def penalties(self) -> np.ndarray:
         """Each transfer's term of the objective."""
-        return self.weights[self.edge_targets] * (self.distances - self.offsets[self.edge_targets])
+        return self.weights[self.edge_targets] * (self.distances - self.references.distances[self.edge_targets])
+
+    def get_linear_objective(self, usage: np.ndarray) -> tuple[np.ndarray, float]:
+        """`usage @ penalties` as coefficients by row of `Study.transfers`, and a constant. The references are held."""
+        coefficients, weighted = np.zeros(len(self.study.transfers)), usage * self.weights[self.edge_targets]
+        coefficients[self.rows] = weighted
+        by_target, is_transfer = np.bincount(self.edge_targets, weighted, len(self.targets)), self.references.rows >= 0
+        coefficients[self.references.rows[is_transfer]] -= by_target[is_transfer]
+        return coefficients, -float(by_target[~is_transfer] @ self.references.distances[~is_transfer])
 
     @cached_property
     def is_single(self) -> np.ndarray:
@@ -103,6 +114,25 @@ class Problem:
         useful[source_items] = True
         return choice & useful
 
+    def break_ties(self, choice: np.ndarray) -> np.ndarray:
+        """A choice that is no worse, in which the budget that gains nothing goes to the targets of highest weight.
+
+        A target that is reached by its best model has no excess, so supervising it ties with leaving it out.
+        """
+        if not self.scenario.minimizes_excess or not math.isfinite(objective := self.compute_objective(choice)):
+            return choice
+        priorities = np.zeros(len(self.costs))
+        np.maximum.at(priorities, self.target_items, self.weights)
+        order, items = (-priorities).argsort(kind="stable"), np.arange(len(self.costs))
+        has_excess = np.bincount(self.target_items, self.minimize_by_target(self.penalties), len(items)) > 0
+        for item in order[(choice & ~self.required & ~has_excess)[order]][::-1]:
+            if self.compute_objective(reduced := choice & (items != item)) <= objective:
+                choice = reduced
+        for item in order[(self.allowed & (priorities > 0))[order]]:
+            if self.is_affordable(extended := choice | (items == item)):
+                choice = extended
+        return choice
+
     def create_allocation(self, choice: np.ndarray, status: Status, gap: float = 0.0) -> Allocation:
         """Rebuild the answer from `choice` alone, and check it against every constraint of Eq. 8."""
         objective = self.compute_objective(choice)
@@ -124,7 +154,17 @@ class Problem:
         ]
         supervised = list(compress(study.state_names, choice[self.state_items]))
         tasks = list(dict.fromkeys(study.tasks[state] for state in supervised))
-        return Allocation(status, objective, supervised, assignments, self.compute_cost(choice), gap, tasks=tasks)
+        return Allocation(
+            status,
+            objective,
+            supervised,
+            assignments,
+            self.compute_cost(choice),
+            gap,
+            tasks=tasks,
+            max_sources=self.scenario.max_sources,
+            exact=self.scenario.exact,
+        )
 
 
 def build_problem(study: Study, scenario: Scenario) -> Problem:
@@ -146,8 +186,7 @@ def build_problem(study: Study, scenario: Scenario) -> Problem:
     usable = (sizes == scenario.max_sources) if scenario.exact else (sizes <= scenario.max_sources)
     usable &= (target_of_state[edge_states] >= 0) & ~excluded[edge_items].any(axis=1)
     usable &= (edge_items != state_items[edge_states, None]).all(axis=1)  # a source in the target's own task
-    # Eq. 8 charges about 1 for any state that is not supervised. With weights or costs, that constant would dominate.
-    offsets = study.own_distances if scenario.minimizes_excess else {}
+    distances = study.transfers["distance"].to_numpy()
     return Problem(
         study=study,
         scenario=scenario,
@@ -158,12 +197,19 @@ def build_problem(study: Study, scenario: Scenario) -> Problem:
         targets=targets,
         target_items=state_items[target_states],
         weights=np.array([scenario.weights.get(target, 1.0) for target in targets]),
-        offsets=np.array([offsets.get(target, 0.0) for target in targets]),
+        references=_get_references(study, scenario, targets, distances),
         rows=rows[usable],
         edge_targets=target_of_state[edge_states[usable]],
         edge_items=edge_items[usable],
-        distances=study.transfers["distance"].to_numpy()[rows[usable]],
+        distances=distances[rows[usable]],
     )
+
+
+def _get_references(study: Study, scenario: Scenario, targets: list[str], distances: np.ndarray) -> References:
+    """Eq. 8 charges about 1 for any state that is not supervised. With weights or costs, that would dominate."""
+    if scenario.minimizes_excess:
+        return find_references(study, targets, distances, scenario.max_sources, scenario.exact)
+    return References(np.full(len(targets), -1), np.zeros(len(targets)))
 
 
 @cache_per_study

@@ -1,6 +1,7 @@
 """The parameters of the allocation program."""
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
@@ -36,7 +37,7 @@ class Constraints(BaseModel):
 class Scenario(Constraints):
     budget: Amount
     in_minutes: bool = False
-    """Whether `budget` is scan minutes per subject. Only then do `choose` and `task_minutes` apply."""
+    """Whether `budget` is minutes of training data per subject. Only then do `choose` and `task_minutes` apply."""
     alternatives: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] = 0
     time_limit_seconds: PositiveFloat = 30.0
 
@@ -48,12 +49,27 @@ class Scenario(Constraints):
 
     @property
     def minimizes_excess(self) -> bool:
-        """With minutes, weights or costs, a target is charged only its distance beyond its own model's."""
+        """With minutes, weights or costs, a target is charged only its distance beyond its best model's."""
         return self.in_minutes or any(amount != 1 for amount in (*self.weights.values(), *self.costs.values()))
 
     def chooses_tasks(self, study: Study) -> bool:
         """By default with minutes, unless the study has only one task."""
         return self.in_minutes and (self.choose == "tasks" if self.choose else len(study.task_labels) > 1)
+
+    def get_item_labels(self, study: Study) -> dict[str, str]:
+        """By state, the label of what is chosen for it: its task or itself."""
+        if self.chooses_tasks(study):
+            return {state: study.task_labels[task] for state, task in study.tasks.items()}
+        return study.labels
+
+    def expand_to_items(self, study: Study, states: Collection[str]) -> list[str]:
+        """`states` and, where whole tasks are chosen, the other states of their tasks."""
+        tasks = {study.tasks[state] for state in states} if self.chooses_tasks(study) else set()
+        return [state for state, task in study.tasks.items() if state in states or task in tasks]
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(weight != 1 for weight in self.weights.values())
 
     def resolve_names(self, study: Study) -> Self:
         """Replace labels, and tasks in the lists of states, by the names of states. Refuse any that the study lacks."""
@@ -76,11 +92,7 @@ class Scenario(Constraints):
         named["task_minutes"] = {
             study.find_task(t, "task_minutes"): minutes for t, minutes in self.task_minutes.items()
         }
-        keys = (
-            {s: study.task_labels[task] for s, task in study.tasks.items()}
-            if self.chooses_tasks(study)
-            else study.labels
-        )
+        keys = self.get_item_labels(study)
         if both := sorted({keys[state] for state in named["require"]} & {keys[state] for state in named["exclude"]}):
             raise TaskonomyError(f"{format_truncated_list(both)} cannot be both required and excluded. Choose one.")
         return self.model_copy(update=named)

@@ -6,7 +6,6 @@ gain get more of their transfers, and the program is solved again.
 """
 
 import math
-import time
 from collections.abc import Iterable
 from functools import reduce
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from taskonomy_core.allocation.branching import Relaxation
 from taskonomy_core.allocation.integer import is_well_scaled, solve_integer_program
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.policies import fill_budget, order_greedily
 from taskonomy_core.allocation.problem import Problem
 from taskonomy_core.allocation.program import Outcome, Program
@@ -37,10 +37,9 @@ class Search:
         self._forbidden.append(choice)
         self._program = None
 
-    def solve(self, problem: Problem, seconds: float, soft_seconds: float = math.inf) -> Outcome:
-        """After `soft_seconds` it stops as soon as it has a solution. Raises if it has none after `seconds`."""
-        soft_deadline = time.monotonic() + min(seconds, soft_seconds)
-        deadline, relevant = time.monotonic() + seconds, find_undominated(problem)
+    def solve(self, problem: Problem, limits: Limits) -> Outcome:
+        """Raises `SolverTimeoutError` if it finds no solution within `limits`."""
+        relevant = find_undominated(problem)
         candidates, lower_bound, may_branch = [], problem.compute_lower_bound(), is_well_scaled(problem)
         while True:
             if not self._program:
@@ -49,18 +48,16 @@ class Search:
             stand_ins = problem.minimize_by_target(np.where(relevant & ~self._included, problem.penalties, np.inf))
             objective = self._program.create_objective(problem, stand_ins)
             if may_branch:
-                status, choice, bound = self._relaxation.solve(problem, objective, soft_deadline, deadline)
+                status, choice, bound = self._relaxation.solve(problem, objective, limits)
             else:
-                status, choice, bound = solve_integer_program(
-                    self._program, objective, problem.scenario.budget, deadline
-                )
+                status, choice, bound = solve_integer_program(self._program, objective, problem.scenario.budget, limits)
             if status == "infeasible":
                 return Outcome(status, None, math.inf)
             candidates += [] if choice is None else [choice]
             lower_bound = max(lower_bound, bound)
             if status == "feasible" or choice is None:
-                if not may_branch or soft_deadline - time.monotonic() < MIN_INTEGER_SOLVER_SECONDS:
-                    return self._choose_unproven(problem, candidates, lower_bound)
+                if not may_branch or limits.limits_work or limits.remaining_seconds < MIN_INTEGER_SOLVER_SECONDS:
+                    return self._choose_unproven(problem, candidates, lower_bound, limits)
                 may_branch = False
             elif not self._include_more(problem, choice, relevant, stand_ins):
                 gap = problem.compute_objective(choice) - bound
@@ -84,7 +81,9 @@ class Search:
             self._program = None
         return bool(len(gained))
 
-    def _choose_unproven(self, problem: Problem, candidates: list[np.ndarray], lower_bound: float) -> Outcome:
+    def _choose_unproven(
+        self, problem: Problem, candidates: list[np.ndarray], lower_bound: float, limits: Limits
+    ) -> Outcome:
         """The greedy choice serves where the solver found nothing valid."""
         forbidden = {choice.tobytes() for choice in self._forbidden}
 
@@ -96,12 +95,13 @@ class Search:
             filter(is_valid, fill_budget(problem, order_greedily(problem)[None]))
         )
         if not valid:
-            raise SolverTimeoutError("The solver found no solution within its time limit. Give it more time.")
+            advice = "work limit. Use fewer constraints" if limits.limits_work else "time limit. Give it more time"
+            raise SolverTimeoutError(f"The solver found no solution within its {advice}.")
         return Outcome("feasible", min(valid, key=problem.compute_objective), lower_bound)
 
 
 class SolverTimeoutError(SolverError):
-    """Time ran out before any solution was found."""
+    """A limit was reached before any solution was found."""
 
 
 def find_undominated(problem: Problem) -> np.ndarray:

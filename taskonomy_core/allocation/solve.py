@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from taskonomy_core.allocation.chance import compare_with_random
 from taskonomy_core.allocation.integer import solve_integer_program
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.program import Outcome, Program
 from taskonomy_core.allocation.result import Allocation
@@ -26,10 +28,11 @@ def allocate(
     minutes: float | None = None,
     **options: Any,
 ) -> Allocation:
-    """Choose what to scan in full so that the other states are reached at the least total distance (Eq. 8).
+    """Choose the training data of reconstruction models: the other states are reached at the least distance (Eq. 8).
 
-    With `minutes`, `weights` or `costs`, the objective is the weighted total of each distance less that of the target's
-    own model. States and tasks go by name or label, in any letter case.
+    With `minutes`, `weights` or `costs`, the objective is the weighted total of each distance less that of the best
+    model that the study has for the target at this set size, its own included. States and tasks go by name or label, in
+    any letter case. For a scanning protocol for individual maps, use `plan_protocol`.
 
     Parameters
     ----------
@@ -39,7 +42,7 @@ def allocate(
     max_sources : int, optional
         The largest set of sources for one target. By default 1 or, with `minutes`, 2 where the study has sets.
     minutes : float, optional
-        Scan minutes per subject, in place of `budget`.
+        Minutes of training data per subject, in place of `budget`.
     **options
         Any of the following, by keyword.
     choose : {"tasks", "states"}, optional
@@ -70,25 +73,33 @@ def allocate(
 
 
 def solve(problem: Problem) -> Allocation:
-    deadline, search = time.monotonic() + problem.scenario.time_limit_seconds, Search([problem])
+    limits, search = Limits(time.monotonic() + problem.scenario.time_limit_seconds), Search([problem])
     ranked: list[Allocation] = []
     while True:
         try:
-            status, choice, _ = outcome = search.solve(problem, deadline - time.monotonic())
+            status, choice, _ = outcome = search.solve(problem, limits)
         except SolverTimeoutError:
             if not ranked:
                 raise
             break
         if choice is None:
             break
-        ranked.append(to_allocation(problem, outcome))
+        choice = choice if ranked else problem.break_ties(choice)
+        ranked.append(_create_allocation(problem, outcome._replace(choice=choice)))
         if status != "optimal" or len(ranked) > problem.scenario.alternatives:
             break
         search.forbid(problem.drop_idle_items(choice))
-    return replace(ranked[0], alternatives=ranked[1:]) if ranked else _explain_infeasible(problem, deadline)
+    if not ranked:
+        return _explain_infeasible(problem, limits)
+    return replace(ranked[0], alternatives=ranked[1:], against_random=compare_with_random(problem))
 
 
 def to_allocation(problem: Problem, outcome: Outcome) -> Allocation:
+    choice = None if outcome.choice is None else problem.break_ties(outcome.choice)
+    return _create_allocation(problem, outcome._replace(choice=choice))
+
+
+def _create_allocation(problem: Problem, outcome: Outcome) -> Allocation:
     status, choice, lower_bound = outcome
     if choice is None:
         return Allocation("infeasible")
@@ -96,7 +107,7 @@ def to_allocation(problem: Problem, outcome: Outcome) -> Allocation:
     return problem.create_allocation(choice, status, gap)
 
 
-def _explain_infeasible(problem: Problem, deadline: float) -> Allocation:
+def _explain_infeasible(problem: Problem, limits: Limits) -> Allocation:
     scenario = problem.scenario
     sets, unit = (
         f"{'exactly' if scenario.exact else 'at most'} {scenario.max_sources} source(s)",
@@ -118,7 +129,7 @@ def _explain_infeasible(problem: Problem, deadline: float) -> Allocation:
     program = Program(unweighted, find_undominated(unweighted))
     objective = program.create_objective(unweighted, np.full(len(problem.targets), np.inf))
     objective.costs[:] = np.pad(problem.costs, (0, len(objective.costs) - len(problem.costs)))
-    status, choice, _ = solve_integer_program(program, objective, math.inf, deadline)
+    status, choice, _ = solve_integer_program(program, objective, math.inf, limits)
     if choice is None:
         return Allocation("infeasible", reason=reason)
     budget = problem.compute_cost(choice)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,22 +10,26 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from taskonomy_core.allocation.chance import compare_with_random
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.program import Outcome
-from taskonomy_core.allocation.result import Allocation
-from taskonomy_core.allocation.scenario import Scenario
+from taskonomy_core.allocation.result import Allocation, Verdict
+from taskonomy_core.allocation.scenario import Scenario, get_default_set_size
 from taskonomy_core.allocation.search import Search
 from taskonomy_core.allocation.solve import solve, to_allocation
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.study import Study
+from taskonomy_core.text import join_with_and
 
 GRID_BUDGETS = 4
 GRID_SET_SIZES = 5
 MAX_CURVE_BUDGETS = 40
-MAX_SOLVE_SECONDS = 2.0
-SWEEP_SECONDS = 10.0
-"""Shared among the solves of one sweep. Each gets at least the time for its first relaxation."""
+SWEEP_WORK = 4e8
+"""Shared among the solves of one sweep, in the unit of `Limits`."""
+MAX_SOLVE_SHARE = 0.2
+"""Of that work, the most that one solve may spend on finishing its first relaxation."""
 
 
 @cache_per_study
@@ -66,15 +69,16 @@ def list_curve_budgets(study: Study, scenario: Scenario) -> list[float]:
 
 
 def solve_all(problems: Sequence[Problem], sweep_share: float = 1.0) -> list[Outcome]:
-    """For problems that differ only in distances and budgets, within `sweep_share` of a sweep's time."""
-    deadline = time.monotonic() + sweep_share * SWEEP_SECONDS
+    """For problems that differ only in distances and budgets, within `sweep_share` of a sweep's work."""
+    remaining_work, max_work = sweep_share * SWEEP_WORK, MAX_SOLVE_SHARE * SWEEP_WORK
     outcomes: list[Outcome] = []
     # A small budget needs far more transfers than a large one, so only budgets within a factor of two share a program.
     for _, group in groupby(problems, key=lambda problem: math.frexp(problem.scenario.budget)[1]):
         search = Search(similar := list(group))
         for problem in similar:
-            share = (deadline - time.monotonic()) / (len(problems) - len(outcomes))
-            outcomes.append(search.solve(problem, MAX_SOLVE_SECONDS, soft_seconds=share))
+            limits = Limits(soft_work=remaining_work / (len(problems) - len(outcomes)), max_work=max_work)
+            outcomes.append(search.solve(problem, limits))
+            remaining_work -= limits.spent_work
     return outcomes
 
 
@@ -83,7 +87,7 @@ def list_choices(problems: Sequence[Problem], sweep_share: float = 1.0) -> np.nd
     outcomes = zip(problems, solve_all(problems, sweep_share), strict=True)
     return np.array(
         [
-            np.zeros_like(one.required) if choice is None else one.drop_idle_items(choice)
+            np.zeros_like(one.required) if choice is None else one.drop_idle_items(one.break_ties(choice))
             for one, (_, choice, _) in outcomes
         ]
     )
@@ -102,9 +106,12 @@ def create_allocations(problems: Sequence[Problem], sweep_share: float = 1.0) ->
 
 def solve_grid(study: Study, scenario: Scenario, as_sources: bool = False) -> dict[tuple[float, int], Allocation]:
     """By budget and set size. With `as_sources`, only being a good source can get a state chosen."""
-    return _solve_grid(
-        study, scenario.replace(budget=0, max_sources=1, alternatives=0, time_limit_seconds=1), as_sources
-    )
+    return _solve_grid(study, _get_grid_scenario(scenario), as_sources)
+
+
+def _get_grid_scenario(scenario: Scenario) -> Scenario:
+    """With the fields that the grid ignores set to constants, as a cache key."""
+    return scenario.replace(budget=0, max_sources=1, alternatives=0, time_limit_seconds=1)
 
 
 @cache_per_study
@@ -119,6 +126,29 @@ def _solve_grid(study: Study, scenario: Scenario, as_sources: bool) -> dict[tupl
 
     columns = zip(sizes, map_sweeps(solve_column, sizes), strict=True)
     return {(budget, size): one for size, column in columns for budget, one in zip(budgets, column, strict=True)}
+
+
+def describe_grid_caveat(study: Study, scenario: Scenario) -> str:
+    """What precedes an answer about the grid, with a trailing space; empty where its choices beat random ones."""
+    verdicts = _compare_grid_with_random(study, _get_grid_scenario(scenario))
+    if "not tested" in verdicts.values():
+        return "This study cannot tell these choices from random ones: its noise is unknown. "
+    unit = " minutes" * scenario.in_minutes
+    budgets = [f"{budget:g}{unit}" for budget, verdict in verdicts.items() if verdict == "cannot tell"]
+    if not budgets:
+        return ""
+    sets = f"K = {get_default_set_size(study)}"
+    return f"At a budget of {join_with_and(budgets)} and {sets}, this study cannot tell its choice from a random one. "
+
+
+@cache_per_study
+def _compare_grid_with_random(study: Study, scenario: Scenario) -> dict[float, Verdict | None]:
+    size, solutions = get_default_set_size(study), solve_grid(study, scenario)
+    base = build_problem(study, scenario.replace(max_sources=size))
+    budgets = [
+        budget for budget in list_grid_budgets(study, scenario) if solutions[budget, size].status != "infeasible"
+    ]
+    return {budget: compare_with_random(base.with_budget(budget)) for budget in budgets}
 
 
 def count_allocations(study: Study, allocations: Iterable[Allocation]) -> pd.Series:

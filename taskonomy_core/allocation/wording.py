@@ -1,5 +1,7 @@
 """Scenarios and allocations in words and tables."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,10 @@ from taskonomy_core.errors import UnavailableError
 from taskonomy_core.study import Study
 from taskonomy_core.text import join_with_and
 
+MINUTES_PURPOSE = (
+    "This chooses training data for reconstruction models. It is not a scanning protocol for individual maps."
+)
+
 
 def describe_set_size(scenario: Scenario) -> str:
     if scenario.max_sources == 1:
@@ -19,35 +25,62 @@ def describe_set_size(scenario: Scenario) -> str:
 
 def get_objective_name(scenario: Scenario) -> str:
     name = "total excess distance" if scenario.minimizes_excess else "total distance"
-    return f"weighted {name}" if any(weight != 1 for weight in scenario.weights.values()) else name
+    return f"weighted {name}" if scenario.is_weighted else name
+
+
+def list_item_labels(study: Study, scenario: Scenario, states: Iterable[str]) -> list[str]:
+    """The labels of `states` or, where whole tasks are chosen, of their tasks."""
+    labels = scenario.get_item_labels(study)
+    return list(dict.fromkeys(labels[state] for state in states))
+
+
+def get_item_noun(study: Study, scenario: Scenario) -> str:
+    return "tasks" if scenario.chooses_tasks(study) else "states"
+
+
+def prepend_caveat(allocation: Allocation, text: str) -> str:
+    return f"{allocation.caveat} {text}".lstrip()
 
 
 def describe_constraints(study: Study, scenario: Scenario) -> str:
-    lists = {"Required": scenario.require, "Excluded": scenario.exclude, "Source only": scenario.source_only}
-    groups = {name: [study.labels[state] for state in states] for name, states in lists.items()}
+    groups = {
+        "Required": list_item_labels(study, scenario, scenario.require),
+        "Excluded": list_item_labels(study, scenario, scenario.exclude),
+        "Source only": [study.labels[state] for state in scenario.source_only],
+    }
     for name, amounts in {"Weights": scenario.weights, "Costs": scenario.costs}.items():
         groups[name] = [f"{study.labels[state]} {amount:g}" for state, amount in amounts.items()]
     if scenario.in_minutes:
         groups["Minutes given"] = [
             f"{study.task_labels[task]} {value:g}" for task, value in scenario.task_minutes.items()
         ]
-    excess = " Excess distance is a transfer's distance less that of the target's own model (0 where there is none)."
+    excess = (
+        " Excess distance is a transfer's distance less that of the target's best model at this set size, its own "
+        "included (0 where it has no own model)."
+    )
     listed = "".join(f" {name}: {', '.join(parts)}." for name, parts in groups.items() if parts)
     return listed + (excess if scenario.minimizes_excess else "")
 
 
-def describe_change(study: Study, before: Allocation, after: Allocation, objective_name: str | None) -> str:
+def describe_change(
+    study: Study, scenario: Scenario, before: Allocation, after: Allocation, objective_name: str | None
+) -> str:
     """What a move of the controls did. `objective_name` is None where the two objectives are not comparable."""
     if before.objective is None or after.objective is None:
         return ""
-    added = [study.labels[state] for state in after.supervised if state not in before.supervised]
-    removed = [study.labels[state] for state in before.supervised if state not in after.supervised]
+    added, removed = _list_swaps(study, scenario, before, after)
     earlier = {assignment.target: assignment.sources for assignment in before.assignments}
     rerouted = sum(earlier.get(a.target, a.sources) != a.sources for a in after.assignments)
     parts = [f"{verb} {join_with_and(names)}" for verb, names in (("added", added), ("removed", removed)) if names]
     parts += [f"new sources for {rerouted} target(s)"] if rerouted else []
     change = f"; {objective_name} {after.objective - before.objective:+.4f}" if objective_name else ""
     return f"Last change: {'; '.join(parts) or 'the same solution'}{change}."
+
+
+def _list_swaps(study: Study, scenario: Scenario, before: Allocation, after: Allocation) -> tuple[list[str], list[str]]:
+    """The labels of the items that `after` adds, and of those that it removes."""
+    earlier, later = (list_item_labels(study, scenario, one.supervised) for one in (before, after))
+    return [label for label in later if label not in earlier], [label for label in earlier if label not in later]
 
 
 def describe_budget(scenario: Scenario) -> str:
@@ -57,12 +90,15 @@ def describe_budget(scenario: Scenario) -> str:
 def describe_allocation(study: Study, scenario: Scenario, allocation: Allocation) -> str:
     if allocation.status == "infeasible":
         return f"There is no solution. {allocation.reason}"
-    chosen = join_with_and([study.labels[state] for state in allocation.supervised], max_count=12) or "nothing"
-    sentence = f"With {describe_budget(scenario)}, supervise {chosen}"
+    chosen = join_with_and(list_item_labels(study, scenario, allocation.supervised), max_count=12) or "nothing"
+    sentence = prepend_caveat(allocation, f"With {describe_budget(scenario)}, supervise {chosen}")
     if count := len(allocation.assignments):
-        others = "the other state is" if count == 1 else f"the other {count} are"
+        others = (
+            "the other state is" if count == 1 else f"the other {count} {'states ' * scenario.chooses_tasks(study)}are"
+        )
         sentence += f"; {others} reached at a {get_objective_name(scenario)} of {allocation.objective:.4f}"
-    return f"{sentence}. That spends {allocation.spent:.4g} of {scenario.budget:g}.{describe_gap(allocation)}"
+    purpose = f" {MINUTES_PURPOSE}" if scenario.in_minutes else ""
+    return f"{sentence}. That spends {allocation.spent:.4g} of {scenario.budget:g}.{describe_gap(allocation)}{purpose}"
 
 
 def describe_gap(allocation: Allocation) -> str:
@@ -87,8 +123,7 @@ def tabulate_alternatives(study: Study, scenario: Scenario, count: int) -> pd.Da
             "rank": rank,
             "gap": (other.objective or 0) - (best.objective or 0),
             get_objective_name(scenario): other.objective,
-            "adds": ", ".join(study.labels[state] for state in other.supervised if state not in best.supervised),
-            "removes": ", ".join(study.labels[state] for state in best.supervised if state not in other.supervised),
+            **dict(zip(("adds", "removes"), map(", ".join, _list_swaps(study, scenario, best, other)), strict=True)),
             "proven": other.status == "optimal",
         }
         for rank, other in enumerate(best.alternatives, start=2)

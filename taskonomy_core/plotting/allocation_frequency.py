@@ -12,8 +12,8 @@ lazy from matplotlib.ticker import MaxNLocator
 
 from taskonomy_core.affinity import compute_incoming_distance, compute_outgoing_affinity
 from taskonomy_core.allocation.scenario import Scenario
-from taskonomy_core.allocation.sweeps import count_allocations, solve_grid
-from taskonomy_core.allocation.wording import describe_constraints
+from taskonomy_core.allocation.sweeps import count_allocations, describe_grid_caveat, solve_grid
+from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, list_item_labels
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.plotting.allocation_grid import ALL_INFEASIBLE
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
@@ -78,7 +78,9 @@ def compute_allocation_frequency(study: Study, scenario: Scenario) -> Allocation
     table = pd.DataFrame(columns).rename_axis("state").reset_index()
     table = table.sort_values(["frequency", "frequency_as_source"], ascending=False)
 
-    table = table.assign(required=table["state"].isin(scenario.require))
+    table = table.assign(required=table["state"].isin(scenario.expand_to_items(study, scenario.require)))
+    if scenario.chooses_tasks(study):
+        table = table.assign(task=table["state"].map(study.tasks))
     free = table[~table["required"]]
 
     def describe_leaders(column: str) -> str:
@@ -86,20 +88,23 @@ def compute_allocation_frequency(study: Study, scenario: Scenario) -> Allocation
         if not max_count > 0:
             return "none"
         return (
-            f"{join_with_and([study.labels[state] for state in free.loc[free[column] == max_count, 'state']], 5)} "
+            f"{join_with_and(list_item_labels(study, scenario, free.loc[free[column] == max_count, 'state']), 5)} "
             f"({max_count} of {len(solutions)})"
         )
 
-    required = join_with_and([study.labels[state] for state in scenario.require])
+    required = join_with_and(list_item_labels(study, scenario, scenario.require))
+    noun = get_item_noun(study, scenario)
+    together = " Whole tasks are chosen, so the states of a task share their counts." * scenario.chooses_tasks(study)
     subject = f"Apart from the required {required}, supervised" if required else "Supervised"
     reason = "being good sources, or for their weights or costs" if scenario.minimizes_excess else "being good sources"
-    forced = " Required states are in every solution of both panels, whatever their quality." if required else ""
+    forced = f" Required {noun} are in every solution of both panels, whatever their quality." if required else ""
     omitted = f" The {MAX_LABELLED_STATES} most often chosen are drawn." if len(table) > MAX_LABELLED_STATES else ""
     return AllocationFrequency(
         solutions=len(solutions),
         shown=table.head(MAX_LABELLED_STATES),
         table=table,
         answer=(
+            f"{describe_grid_caveat(study, scenario)}"
             f"{subject} most often: {describe_leaders('frequency')}. If all targets were equally hard, and so for "
             f"{reason} alone: {describe_leaders('frequency_as_source')}."
         ),
@@ -107,7 +112,7 @@ def compute_allocation_frequency(study: Study, scenario: Scenario) -> Allocation
             f"How often each state is supervised in the {len(solutions)} solutions of the grid. Supervising a state "
             "removes its own distance from the total, so a state can be chosen for being hard to reach as well as "
             "for being a good source. The second panel solves again with every target's distances shifted to one "
-            f"mean, which removes the first reason. Any pale bar cannot be told from zero.{forced}{omitted}"
+            f"mean, which removes the first reason. Any pale bar cannot be told from zero.{together}{forced}{omitted}"
             + describe_constraints(study, scenario)
         ),
     )

@@ -11,8 +11,8 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.allocation import Allocation
 from taskonomy_core.allocation.scenario import Scenario
-from taskonomy_core.allocation.sweeps import solve_grid
-from taskonomy_core.allocation.wording import describe_constraints, get_objective_name, tabulate_roles
+from taskonomy_core.allocation.sweeps import describe_grid_caveat, solve_grid
+from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, get_objective_name, tabulate_roles
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
@@ -78,7 +78,10 @@ def compute_allocation_grid(study: Study, scenario: Scenario) -> AllocationGrid:
             for (budget, size), allocation in solutions.items()
         ],
         table=table,
-        answer=f"The {len(solved)} solutions of the grid make {distinct} different choices of states.",
+        answer=(
+            f"{describe_grid_caveat(study, scenario)}The {len(solved)} solutions of the grid make {distinct} different "
+            f"choices of {get_item_noun(study, scenario)}."
+        ),
         caption=(
             f"Allocations (Eq. 8) by budget and set size, each with its {get_objective_name(scenario)}. Filled "
             "states are supervised, and a state has the same position in every graph. The grid has its own budgets and "

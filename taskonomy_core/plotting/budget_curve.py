@@ -10,7 +10,13 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.allocation.policies import RANDOM, RANDOM_DRAWS
 from taskonomy_core.allocation.scenario import Scenario
-from taskonomy_core.allocation.wording import describe_constraints, describe_set_size, get_objective_name
+from taskonomy_core.allocation.sweeps import solve_cached
+from taskonomy_core.allocation.wording import (
+    describe_constraints,
+    describe_set_size,
+    get_objective_name,
+    prepend_caveat,
+)
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import ACCENT, CATEGORIES, GREY
@@ -72,7 +78,9 @@ def compute_budget_curve(study: Study, scenario: Scenario) -> BudgetCurve:
         budget=scenario.budget,
         colours=dict(zip(table["policy"].unique(), CATEGORIES, strict=False)) | {RANDOM: GREY},
         table=table,
-        answer=_describe_policies(table[table["budget"] == scenario.budget], score_name),
+        answer=prepend_caveat(
+            solve_cached(study, scenario), _describe_policies(table[table["budget"] == scenario.budget], score_name)
+        ),
         caption=(
             f"Left: the optimum's {score_name} at each budget, with {describe_set_size(scenario)}. Right: how "
             f"much more simpler policies cost, where they cover every target; for {RANDOM_DRAWS} random choices, the "

@@ -1,4 +1,4 @@
-"""What a scanning protocol loses for each state that it leaves out."""
+"""What a choice of training data loses for each state that it leaves out."""
 
 from typing import Any
 
@@ -21,18 +21,18 @@ def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
     allocation = require_allocation(study, protocol)
     table = estimate_extra_errors(study, allocation)
     if table.empty:
-        raise UnavailableError(f"With {describe_budget(protocol)}, every state is scanned in full.")
+        raise UnavailableError(f"With {describe_budget(protocol)}, every state is in the training data.")
     shown = table.head(MAX_LABELLED_STATES)
     states = shown["target"].tolist()
     rows = create_rows(pd.concat([pd.DataFrame([table.attrs["mean"]]), shown], ignore_index=True), "extra_error")
     noise = (
-        "Lines are 95% intervals, for these sources as given."
+        "Lines are 95% intervals, for these models as given."
         if is_noise_known(study)
         else describe_unknown_noise(study)
     )
     return ForestPlot(
         labels=[
-            "Mean of these states",
+            "Unweighted mean of these" if protocol.is_weighted else "Mean of these states",
             *(
                 f"{shorten_label(study.labels[s])} ({shorten_label(study.task_labels[study.tasks[s]])})"
                 if study.tasks[s] != s
@@ -42,13 +42,13 @@ def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
         ],
         colours=[ACCENT, *get_state_colours(study, states)],
         panels=[ForestPanel("", rows)],
-        axis_title="Extra error over scanning the state in full (%)",
+        axis_title="Extra error over the state’s best model (%)",
         table=table,
         answer=describe_protocol(study, protocol, allocation),
         caption=(
-            "The held-out error of each state that is not scanned, reached by transfer from "
-            f"{describe_set_size(protocol)}, above that of its own model. {noise} {describe_target_data(study)}"
-            + describe_constraints(study, protocol)
+            "The held-out error of each state that is not in the training data, reached by transfer from "
+            f"{describe_set_size(protocol)}, above that of the best model that the study has for it at that set size, "
+            f"its own included. {noise} {describe_target_data(study)}" + describe_constraints(study, protocol)
         ),
     )
 
@@ -56,7 +56,7 @@ def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
 def plot_extra_errors(
     study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
 ) -> AnyFigure:
-    """Plot the extra error of each state that a scanning protocol leaves out.
+    """Plot the extra error of each state that a choice of training data leaves out.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Scan minutes against extra error, and the optimum against simpler protocols."""
+"""Minutes of training data against extra error, and the optimum against simpler choices."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,8 @@ import pandas as pd
 from taskonomy_core.allocation.policies import RANDOM_DRAWS
 from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.scenario import Scenario, create_scenario
-from taskonomy_core.allocation.wording import describe_constraints, describe_set_size
+from taskonomy_core.allocation.sweeps import solve_cached
+from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_constraints, describe_set_size, prepend_caveat
 from taskonomy_core.plotting import budget_curve
 from taskonomy_core.plotting.budget_curve import SCORING, BudgetCurve, compute_budget_curve
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
@@ -17,16 +18,18 @@ from taskonomy_core.study import Study
 
 
 def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
-    plans, scale = compute_minutes_curve(study, protocol), get_percent_scale(build_problem(study, protocol))
+    choices, scale = compute_minutes_curve(study, protocol), get_percent_scale(build_problem(study, protocol))
     policies = compute_budget_curve(study, protocol)
     table = policies.table.rename(columns={"total_distance": "extra_error"})
     scaled = table.columns.difference(["policy", "budget", "valid_share"])
     table[scaled] *= scale
-    labels = [", ".join(study.task_labels[task] for task in tasks) for tasks in plans["tasks"]]
+    labels = [", ".join(study.task_labels[task] for task in tasks) for tasks in choices["tasks"]]
+    mean_name = f"{'weighted ' * protocol.is_weighted}mean of all {'targets' if protocol.source_only else 'states'}"
+    coverage = "" if choices.attrs["is_complete"] else " There are too many choices to find all of the best."
     sentences = [
-        f"Returns diminish at {minutes:.1f} minutes, where the extra error over all states is {error:+.2f}%: "
+        f"Returns diminish at {minutes:.1f} minutes, where the extra error ({mean_name}) is {error:+.2f}%: "
         "beyond that, a minute gains less than the average minute does."
-        for minutes, error in plans.loc[plans["is_knee"], ["minutes", "extra_error"]].to_numpy()
+        for minutes, error in choices.loc[choices["is_knee"], ["minutes", "extra_error"]].to_numpy()
     ] or ["No point of the curve shows diminishing returns."]
     if len(rows := table[table["budget"] == protocol.budget]):
         errors = [
@@ -36,23 +39,21 @@ def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
         ]
         held_out = "" if table.attrs["halves"] == "nothing" else "held-out "
         sentences.append(
-            f"At {protocol.budget:g} minutes, the {held_out}extra error over all states, by choice: "
-            f"{'; '.join(errors)}."
+            f"At {protocol.budget:g} minutes, the {held_out}extra error ({mean_name}), by choice: {'; '.join(errors)}."
         )
     return replace(
         policies,
-        axis_title="Extra error, mean of all states (%)",
+        axis_title=f"Extra error, {mean_name} (%)",
         comparison_title="Extra error above the optimum (points)",
         curve=pd.DataFrame(
-            {"x": plans["minutes"], "y": plans["extra_error"], "label": labels, "is_knee": plans["is_knee"]}
+            {"x": choices["minutes"], "y": choices["extra_error"], "label": labels, "is_knee": choices["is_knee"]}
         ),
         table=table,
-        answer=" ".join(sentences),
+        answer=prepend_caveat(solve_cached(study, protocol), " ".join(sentences)),
         caption=(
-            f"Left: the best protocol for each length, with {describe_set_size(protocol)}. Scanned states count as 0%. "
-            f"Right: how much worse simpler protocols do; for {RANDOM_DRAWS} random ones, the median and 5% to 95%. "
-            "The choice by activation patterns is the random protocol with the highest negative inverse trace of its "
-            f"states' centred covariance. {SCORING[table.attrs['halves']].format(unit=study.split_by)}"
+            f"Left: the best training data for each length, with {describe_set_size(protocol)}. Supervised states "
+            f"count as 0%.{coverage} Right: how much worse simpler choices do; for {RANDOM_DRAWS} random ones, the "
+            f"median and 5% to 95%. {SCORING[table.attrs['halves']].format(unit=study.split_by)} {MINUTES_PURPOSE}"
             + describe_constraints(study, protocol)
         ),
     )
@@ -61,7 +62,7 @@ def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
 def plot_minutes_curve(
     study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
 ) -> AnyFigure:
-    """Plot scan minutes against extra error, and the optimum against simpler protocols.
+    """Plot minutes of training data against extra error, and the optimum against simpler choices.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from typing import Any
 
 from taskonomy_core.allocation.scenario import Scenario
-from taskonomy_core.allocation.wording import describe_budget, describe_constraints
+from taskonomy_core.allocation.wording import describe_budget, describe_constraints, list_item_labels
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
@@ -45,6 +45,7 @@ def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     question = f"With {describe_budget(scenario)} and single sources"
     if not (table["first"].any() and table["second"].any()):
         return f"{question}, there is no allocation to compare between the halves."
+    table = table[~table["state"].isin(scenario.expand_to_items(study, scenario.require))]
     groups = {
         "these of the study's choices are chosen in both halves too": table["study"] & table["replicates"],
         "Chosen by the study, but by at most one half": table["study"] & ~table["replicates"],
@@ -52,7 +53,7 @@ def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     }
     sentences = [
         f"{title}: "
-        f"{join_with_and([study.labels[state] for state in table.loc[selected, 'state']], len(table)) or 'none'}."
+        f"{join_with_and(list_item_labels(study, scenario, table.loc[selected, 'state']), len(table)) or 'none'}."
         for index, (title, selected) in enumerate(groups.items())
         if selected.any() or not index
     ]

@@ -5,11 +5,16 @@ from typing import Any
 import numpy as np
 
 from taskonomy_core.allocation.scenario import Scenario
+from taskonomy_core.allocation.sweeps import solve_cached
 from taskonomy_core.allocation.wording import (
     describe_budget,
     describe_constraints,
+    describe_gap,
     describe_set_size,
+    get_item_noun,
     get_objective_name,
+    list_item_labels,
+    prepend_caveat,
 )
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
@@ -25,16 +30,21 @@ STABLE_SHARE = 0.9
 
 def compute_stability_figure(study: Study, scenario: Scenario) -> ForestPlot:
     table = compute_stability(study, scenario)
-    regrets, shown = table.attrs["regrets"], table.head(MAX_LABELLED_STATES)
-    chosen = table[table["supervised"] & ~table["state"].isin(scenario.require)]
-    sure = [study.labels[state] for state in chosen.loc[chosen["chosen_share"] >= STABLE_SHARE, "state"]]
+    allocation, noun = solve_cached(study, scenario), get_item_noun(study, scenario)
+    regrets, items = table.attrs["regrets"], table
+    if scenario.chooses_tasks(study):
+        table = table.assign(task=table["state"].map(study.tasks))
+        items = table.drop_duplicates("task")
+    shown, chosen = items.head(MAX_LABELLED_STATES), items[items["supervised"] & ~items["required"]]
+    sure = list_item_labels(study, scenario, chosen.loc[chosen["chosen_share"] >= STABLE_SHARE, "state"])
     median, high = np.quantile(regrets, [0.5, 0.95])
     answer = (
-        f"{len(sure)} of the {len(chosen)} supervised states{' that are not required' if scenario.require else ''} are "
+        f"{len(sure)} of the {len(chosen)} supervised {noun}{' that are not required' if scenario.require else ''} are "
         f"chosen in at least {STABLE_SHARE:.0%} of {len(regrets)} "
         f"resamples{f' ({join_with_and(sure)})' if sure else ''}. Against each resample's best, this solution "
         f"typically loses {median:.4f} in {get_objective_name(scenario)}, and at most {high:.4f} in 95% of them."
     )
+    answer = prepend_caveat(allocation, answer + describe_gap(allocation))
     panels = [
         ForestPanel("Chosen", create_rows(shown, "chosen_share", "supervised"), 0, (0, 1)),
         ForestPanel(
@@ -46,12 +56,16 @@ def compute_stability_figure(study: Study, scenario: Scenario) -> ForestPlot:
     ]
     caption = (
         f"The program for {describe_budget(scenario)} and {describe_set_size(scenario)}, solved again with the "
-        "distances moved by the study's own noise. Filled points are the states of the shown solution. A state that "
+        f"distances moved by the study's own noise. Filled points are the {noun} of the shown solution. One that "
         "is high only on the left is chosen for being hard to reach, not for being a good source. The pools stay as "
         "they were screened, on held-out loss." + describe_constraints(study, scenario)
     )
     states = shown["state"].tolist()
-    labels = [shorten_label(study.labels[state]) for state in states]
+    item_labels = scenario.get_item_labels(study)
+    labels = [
+        shorten_label(item_labels[state]) + " (required)" * is_required
+        for state, is_required in zip(states, shown["required"], strict=True)
+    ]
     table = table.assign(median_regret=median, regret_95_percent=high)
     return ForestPlot(labels, get_state_colours(study, states), panels, "Share of resamples", table, answer, caption)
 

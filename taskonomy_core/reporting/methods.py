@@ -2,6 +2,7 @@
 
 from taskonomy_core.allocation import Scenario
 from taskonomy_core.allocation.wording import (
+    MINUTES_PURPOSE,
     describe_budget,
     describe_constraints,
     describe_set_size,
@@ -59,8 +60,10 @@ def describe_methods(study: Study, scenario: Scenario | None = None) -> str:
         "under a budget, as an integer program solved by HiGHS with a zero optimality gap."
     )
     if scenario:
+        items = "whole tasks" if scenario.chooses_tasks(study) else "single states"
         analysis += (
-            f" The allocation shown has {describe_budget(scenario)} and {describe_set_size(scenario)}."
+            f" The allocation shown chooses {items}, and has {describe_budget(scenario)} and "
+            f"{describe_set_size(scenario)}.{f' {MINUTES_PURPOSE}' * scenario.in_minutes}"
             + describe_constraints(study, scenario)
         )
     if is_noise_known(study):

@@ -1,28 +1,32 @@
-"""What a scanning protocol loses, in percent of the error of scanning everything."""
+"""What a choice of training data loses, in percent of the error of each target's best model."""
 
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taskonomy_core.allocation.problem import Problem, build_problem
+from taskonomy_core.allocation.references import find_references
 from taskonomy_core.allocation.result import Allocation
 from taskonomy_core.allocation.scenario import Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import compute_total_cost, create_allocations, list_curve_budgets
-from taskonomy_core.allocation.wording import describe_budget, describe_gap
+from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_budget, describe_gap, prepend_caveat
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.statistics.estimates import Estimates
 from taskonomy_core.statistics.measurements import compute_measurements, get_transfer_estimates
 from taskonomy_core.study import Study
 from taskonomy_core.text import join_with_and
 
+MAX_CURVE_SOLVES = 200
+MINUTES_RESOLUTION = 1e-5  # as a share; choices whose minutes differ by less are one point of the curve
+
 
 def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
-    """Return each remaining state's extra error over scanning it in full.
+    """Return each remaining state's extra error over its best model at that set size, its own included.
 
     Parameters
     ----------
@@ -35,19 +39,18 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
     pandas.DataFrame
         A row per state that is not supervised, worst first: target, sources, and extra_error in percent with its 95%
         interval low and high. ``attrs["mean"]`` holds those three for their mean. The intervals are missing where the
-        noise is unknown, and take the choice of sources as given.
+        noise is unknown, and take both models as given.
     """
-    own = np.array([study.own_distances.get(one.target, 0) for one in allocation.assignments])
-    if not (own > 0).all():
+    transfers, targets = get_transfer_estimates(study), [one.target for one in allocation.assignments]
+    references = find_references(study, targets, transfers.values, allocation.max_sources, allocation.exact)
+    if not (references.distances > 0).all():
         raise UnavailableError("Extra error in percent needs each target's own distance, on the table's diagonal.")
     keys = [(one.target, tuple(one.sources)) for one in allocation.assignments]
-    index = compute_measurements(study).index
-    ratios = (
-        get_transfer_estimates(study)
-        .take([index["transfer", *key] for key in keys])
-        .map(lambda values: 100 * values / own)
-    )
-    estimates, columns = replace(ratios, values=ratios.values - 100), {"value": "extra_error"}
+    index, is_transfer = compute_measurements(study).index, references.rows >= 0
+    rows = [index["transfer", *key] for key in keys]
+    excess = transfers.map(lambda values: values[:, rows] - is_transfer * values[:, references.rows])
+    excess = Estimates(excess.values - ~is_transfer * references.distances, excess.noise)
+    estimates, columns = excess.map(lambda values: 100 * values / references.distances), {"value": "extra_error"}
     table = pd.DataFrame(keys, columns=["target", "sources"]).join(
         estimates.to_frame().drop(columns="p").rename(columns=columns)
     )
@@ -58,7 +61,7 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
 
 
 def trace_minutes_curve(study: Study, max_sources: int | None = None, **options: Any) -> pd.DataFrame:
-    """Return the best protocols from the shortest to scanning everything.
+    """Return every choice of training data that is the best for some number of minutes.
 
     Parameters
     ----------
@@ -69,9 +72,10 @@ def trace_minutes_curve(study: Study, max_sources: int | None = None, **options:
     Returns
     -------
     pandas.DataFrame
-        A row per protocol: minutes, tasks, extra_error (in percent, as a weighted mean over all targets, with 0 for
-        those that are scanned), and is_knee. The knee lies furthest below the line from the first protocol to the
-        last: beyond it, a minute gains less than the average minute does.
+        A row per choice, from the shortest to the first with the lowest error: minutes, tasks, extra_error (in percent,
+        as a weighted mean over all targets, with 0 for those that are supervised), and is_knee. The knee lies furthest
+        below the line from the first choice to the last: beyond it, a minute gains less than the average minute does.
+        ``attrs["is_complete"]`` is false where finding all would take over 200 solves, or a solve ended unproven.
     """
     return compute_minutes_curve(study, create_scenario(study, None, max_sources, **{"minutes": 0} | options))
 
@@ -79,27 +83,45 @@ def trace_minutes_curve(study: Study, max_sources: int | None = None, **options:
 @cache_per_study
 def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
     base = build_problem(study, scenario)
-    scale, budgets = get_percent_scale(base), sorted({*list_curve_budgets(study, scenario), scenario.budget})
-    allocations = create_allocations(list(map(base.with_budget, budgets)))
+    scale, (allocations, is_complete) = get_percent_scale(base), _trace_frontier(base)
     rows = [(one.spent, tuple(one.tasks), scale * one.objective) for one in allocations if one.objective is not None]
     if not rows:
         raise UnavailableError("No number of minutes has a solution under these constraints.")
     table = pd.DataFrame(rows, columns=["minutes", "tasks", "extra_error"]).sort_values(["minutes", "extra_error"])
-    table = table.drop_duplicates("minutes", ignore_index=True)
+    table = table[table["extra_error"] < table["extra_error"].cummin().shift(fill_value=math.inf)]
+    table = table.reset_index(drop=True)
+    table.attrs["is_complete"] = is_complete
     minutes, errors = table["minutes"].to_numpy(), table["extra_error"].to_numpy()
     below_chord = np.interp(minutes, minutes[[0, -1]], errors[[0, -1]]) - errors
     return table.assign(is_knee=(table.index == below_chord.argmax()) & (below_chord > 1e-9))
 
 
+def _trace_frontier(base: Problem) -> tuple[list[Allocation], bool]:
+    """The optimum at every budget, and whether none is missing.
+
+    A solution holds from the minutes that it spends up to its budget, so the next budget to solve is just below those.
+    """
+    solved: dict[float, Allocation] = {}
+    budgets = sorted({*list_curve_budgets(base.study, base.scenario), base.scenario.budget})
+    while budgets and len(solved) + len(budgets) <= MAX_CURVE_SOLVES:
+        solved |= zip(budgets, create_allocations(list(map(base.with_budget, budgets))), strict=True)
+        if any(one.status == "feasible" for one in solved.values()):
+            break
+        covered = [(one.spent or 0, budget) for budget, one in solved.items()]
+        below = {spent * (1 - MINUTES_RESOLUTION) for spent, _ in covered}
+        budgets = sorted(budget for budget in below if budget and not any(a <= budget <= b for a, b in covered))
+    return list(solved.values()), not budgets
+
+
 def get_percent_scale(problem: Problem) -> float:
     """The factor from the objective to the weighted mean extra error over all targets, in percent."""
-    if not (problem.offsets > 0).all() or not problem.weights.any():
+    if not (problem.references.distances > 0).all() or not problem.weights.any():
         raise UnavailableError("Extra error in percent needs each target's own distance, and a weight above 0.")
-    return 100 / float(problem.weights @ problem.offsets)
+    return 100 / float(problem.weights @ problem.references.distances)
 
 
 def describe_protocol(study: Study, scenario: Scenario, allocation: Allocation) -> str:
-    """The plan, its minutes and its extra error."""
+    """The choice of training data, its minutes, its extra error and what it is for."""
     if allocation.spent is None:
         return f"There is no solution. {allocation.reason}"
     if scenario.chooses_tasks(study):
@@ -108,24 +130,26 @@ def describe_protocol(study: Study, scenario: Scenario, allocation: Allocation) 
         names = [study.full_labels[state] for state in allocation.supervised]
     total = compute_total_cost(study, scenario)
     sentences = [
-        f"With {describe_budget(scenario)}, scan {join_with_and(names, 12) or 'nothing'}. That takes "
-        f"{allocation.spent:.1f} minutes and saves {max(total - allocation.spent, 0):.1f} of {total:.1f}."
+        f"With {describe_budget(scenario)}, train on {join_with_and(names, 12) or 'nothing'}. That takes "
+        f"{allocation.spent:.1f} minutes of {total:.1f}."
     ]
     with suppress(UnavailableError):
         if len(errors := estimate_extra_errors(study, allocation)):
             worst = errors.iloc[0]
             label, error = study.full_labels[worst["target"]], format_extra_error(worst.to_dict())
+            average = "as an unweighted mean" if scenario.is_weighted else "on average"
             sentences.append(
-                f"Against scanning them in full, the error of the other {len(errors)} states changes by "
-                f"{format_extra_error(errors.attrs['mean'])} on average. The worst served is {label}, at {error}."
+                f"Against each one's best model, the extra error of the other {len(errors)} states is "
+                f"{format_extra_error(errors.attrs['mean'])} {average}. The worst served is {label}, at {error}."
                 if len(errors) > 1
-                else f"Against scanning it in full, the error of {label} changes by {error}."
+                else f"Against its best model, the extra error of {label} is {error}."
             )
-    return " ".join(sentences) + describe_gap(allocation)
+    return prepend_caveat(allocation, f"{' '.join(sentences)}{describe_gap(allocation)} {MINUTES_PURPOSE}")
 
 
 def format_extra_error(row: Mapping[Any, Any]) -> str:
-    interval = "" if math.isnan(row["low"]) else f" (95% interval {row['low']:+.1f}% to {row['high']:+.1f}%)"
+    has_interval = row["high"] - row["low"] > 1e-9  # a transfer that is its target's best model has none
+    interval = f" (95% interval {row['low']:+.1f}% to {row['high']:+.1f}%)" if has_interval else ""
     return f"{row['extra_error']:+.1f}%{interval}"
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.allocation import Scenario
+from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.scenario import create_scenario
-from taskonomy_core.allocation.sweeps import solve_cached
+from taskonomy_core.allocation.sweeps import create_allocations
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.statistics.estimates import find_discoveries
 from taskonomy_core.statistics.uncertainty import intervals
@@ -84,10 +85,11 @@ def compare_half_allocations(study: Study, budget: float | None = None, **option
     return solve_in_halves(study, create_scenario(study, budget, **options))
 
 
+@cache_per_study
 def solve_in_halves(study: Study, scenario: Scenario) -> pd.DataFrame:
     scenario = scenario.replace(max_sources=1, exact=False, alternatives=0)
     supervised = {
-        name: np.isin(study.state_names, solve_cached(part, scenario).supervised)
+        name: np.isin(study.state_names, create_allocations([build_problem(part, scenario)])[0].supervised)
         for name, part in zip(("study", "first", "second"), (study, *get_halves(study)), strict=True)
     }
     table = pd.DataFrame({"state": study.state_names, **supervised})

@@ -5,14 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskonomy_core.allocation.policies import (
-    ACTIVATION,
-    RANDOM,
-    choose_by_activation,
-    compute_objectives,
-    fill_budget,
-    list_orders,
-)
+from taskonomy_core.allocation.policies import RANDOM, compute_objectives, fill_budget, list_orders
 from taskonomy_core.allocation.problem import BUDGET_TOLERANCE, build_problem
 from taskonomy_core.allocation.scenario import Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import (
@@ -45,7 +38,8 @@ def stability(
     Returns
     -------
     pandas.DataFrame
-        A row per state: supervised, chosen_share, and chosen_share_as_source if all targets were equally hard.
+        A row per state: supervised, required (by name, or with its task), chosen_share, and
+        chosen_share_as_source if all targets were equally hard.
         ``attrs["regrets"]`` holds what the study's own solution loses against each resample's best.
     """
     return compute_stability(study, create_scenario(study, budget, max_sources, **options))
@@ -63,6 +57,7 @@ def compute_stability(study: Study, scenario: Scenario) -> pd.DataFrame:
         {
             "state": study.state_names,
             "supervised": supervised,
+            "required": base.required[base.state_items],
             "chosen_share": choices.mean(axis=0)[base.state_items],
             "chosen_share_as_source": as_sources.mean(axis=0)[base.state_items],
         }
@@ -83,8 +78,8 @@ def policies(study: Study, max_sources: int | None = None, **options: Any) -> pd
     ----------
     study : Study
     max_sources, **options
-        As for `allocate`. With `minutes`, the budgets are minutes, and the policies are random protocols, the shortest
-        tasks, greedy coverage and a choice by activation patterns.
+        As for `allocate`. With `minutes`, the budgets are minutes, and the policies are random choices, the shortest
+        tasks and greedy coverage.
 
     Returns
     -------
@@ -103,7 +98,6 @@ def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
         build_problem(study, scenario),
         sorted({*list_curve_budgets(study, scenario), scenario.budget} - {0}),
     )
-    gram = _compute_activation_gram(study) if scenario.in_minutes and "activations" in study.extras else None
 
     def score_fold(fold: tuple[np.ndarray, np.ndarray]) -> dict[str, np.ndarray]:
         """By policy: (budgets, choices)."""
@@ -114,10 +108,6 @@ def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
             name: np.array([fill_budget(one, orders) for one in problems])
             for name, orders in list_orders(choosing).items()
         }
-        if gram is not None:
-            choices[ACTIVATION] = np.array(
-                [[choose_by_activation(base, candidates, gram)] for candidates in choices[RANDOM]]
-            )
         scores = {}
         for name, chosen in choices.items():
             objectives = compute_objectives(choosing, chosen.reshape(-1, len(base.costs)), scoring).reshape(
@@ -138,12 +128,6 @@ def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
     table = table[table["budget"].isin(solvable)].reset_index(drop=True)
     table.attrs["halves"] = halved
     return table
-
-
-def _compute_activation_gram(study: Study) -> np.ndarray:
-    patterns = study.get_table("activations").pivot(index="state", columns="region", values="activation")
-    values = patterns.reindex(study.state_names).fillna(0).to_numpy(float)
-    return values @ values.T
 
 
 def _split_distances(study: Study) -> tuple[str, list[tuple[np.ndarray, np.ndarray]]]:

@@ -12,15 +12,29 @@ from tests.support import create_table_study
 STATES = "abcdef"
 
 
+def get_best_distances(distances, own, max_sources, exact=False):
+    """By target, the least of its own distance and those of its transfers at this set size."""
+    best = {target: own.get(target, 0) for target, _ in distances}
+    for (target, sources), distance in distances.items():
+        size = 1 if sources in own or sources in best else len(sources)
+        if size == max_sources or (size < max_sources and not exact):
+            best[target] = min(best[target], distance)
+    return best
+
+
 def enumerate_objectives(distances, budget, own=None, weights=None, costs=None):
-    """By affordable choice, the exact weighted total of each unsupervised target's distance less its `own`."""
+    """By affordable choice, the exact weighted total of each unsupervised target's distance less its best model's.
+
+    Without `own`, the distances of the own models, it is the plain total.
+    """
     states = sorted({target for target, _ in distances})
+    best = {} if own is None else get_best_distances(distances, own, 1)
     objectives = {}
     for chosen in itertools.chain(*(itertools.combinations(states, size + 1) for size in range(len(states)))):
         if sum((costs or {}).get(state, 1) for state in chosen) <= budget:
             objectives[frozenset(chosen)] = sum(
                 Fraction((weights or {}).get(target, 1))
-                * (Fraction(min(distances[target, source] for source in chosen)) - Fraction((own or {}).get(target, 0)))
+                * (Fraction(min(distances[target, source] for source in chosen)) - Fraction(best.get(target, 0)))
                 for target in set(states) - set(chosen)
             )
     return objectives
@@ -34,7 +48,7 @@ def assert_optimal(allocation, objectives):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_weights_and_costs_minimize_the_excess_over_the_diagonal(seed):
+def test_weights_and_costs_minimize_the_excess_over_the_best_model(seed):
     rng = random.Random(seed)
     own = {state: 1 + rng.random() for state in STATES[:5]}
     distances = {(t, s): own.get(t, 0.1) + rng.uniform(-0.01, 0.05) for t, s in itertools.permutations(STATES, 2)}
@@ -48,7 +62,7 @@ def test_weights_and_costs_minimize_the_excess_over_the_diagonal(seed):
         assert_optimal(allocate(study, 3, **options), enumerate_objectives(distances, 3))
 
 
-def test_in_a_trained_study_the_excess_is_the_distance_less_one(working_memory):
+def test_the_excess_keeps_a_small_weight_from_forcing_its_state_in(working_memory):
     singles = working_memory.transfers.query("size == 1")
     distances = {(target, source): distance for target, (source,), distance in singles.iloc[:, :3].to_numpy()}
     own, forced_count = dict.fromkeys(working_memory.state_names, 1), 0
