@@ -117,6 +117,21 @@ def test_no_solution_offers_the_smallest_budget(page, shipped, hcp23):
     expect(get_answer(page)).to_contain_text(f"With a budget of {smallest:g}, supervise")
 
 
+def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, shipped):
+    open_page(page, f"{shipped[1]}/allocation?minutes=30&require=LANGUAGE_story&costs=MOTOR_t%3D3")
+    picker = page.get_by_test_id("stMultiSelect").first
+    expect(picker).to_contain_text("Language")
+    picker.get_by_role("combobox").fill("Gambling")
+    page.get_by_role("option", name="Gambling", exact=True).click()
+    expect(page).to_have_url(re.compile("require=GAMBLING_loss&require=GAMBLING_win"))
+    page.keyboard.press("Escape")
+    page.get_by_role("radio", name="States", exact=True).click()
+    expect(get_answer(page)).to_contain_text("With a budget of 8")
+    expect(page).not_to_have_url(re.compile("costs="))
+    page.get_by_role("radio", name="Minutes", exact=True).click()
+    expect(page).to_have_url(re.compile("costs=MOTOR_t%3D3"))
+
+
 def test_a_click_on_the_heatmap_leads_to_its_sets(page, shipped):
     open_page(page, f"{shipped[1]}/affinity?study=hcp-wm")
     cell = (

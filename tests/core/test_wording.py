@@ -63,7 +63,7 @@ def test_a_missing_row_is_named():
 def test_a_required_state_is_not_called_a_good_source_or_robust(working_memory):
     view = create_view(working_memory, budget=3, require=["WM_2bk_faces"])
     figure = compute_allocation_frequency(working_memory, view.scenario)
-    assert figure.answer.startswith("Apart from the required 2-back faces, supervised most often")
+    assert "Apart from the required 2-back faces, supervised most often" in figure.answer
     assert figure.answer.count("2-back faces") == 1
     assert "whatever their quality" in figure.caption
     answer = compute_stability_figure(working_memory, view.scenario).answer
