@@ -117,7 +117,7 @@ def allocate(as_json: bool, **options: Any) -> None:
     if not as_json:
         click.echo("\n".join(_format_allocation(study, scenario, allocation, errors)))
         return
-    answer = {"caveat": allocation.caveat or None, **allocation.to_dict(), "provenance": study.manifest.provenance}
+    answer = allocation.to_dict() | {"provenance": study.manifest.provenance}
     if scenario.in_minutes:
         answer["purpose"] = MINUTES_PURPOSE
     if scenario.in_minutes and allocation.spent is not None:

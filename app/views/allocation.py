@@ -79,9 +79,8 @@ def _describe_last_change(session: Session, allocation: Allocation) -> str:
     st.session_state[key] = (session.study, before, current)
     if not before:
         return ""
-    return describe_change(
-        study, session.view.scenario, before[0], allocation, current[1] if before[1] == current[1] else None
-    )
+    objective_name = current[1] if before[1] == current[1] else None
+    return describe_change(study, before[0], allocation, objective_name, session.view.scenario)
 
 
 def _show_details(session: Session, allocation: Allocation) -> None:

@@ -85,5 +85,5 @@ class Allocation:
         return f"{caveat}<p>{summary} Supervised: {html.escape(', '.join(self.supervised))}</p>{table}"
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the attributes as plain values, ready for JSON."""
-        return asdict(self)
+        """Return `caveat` (None where it is empty) and the attributes as plain values, ready for JSON."""
+        return {"caveat": self.caveat or None, **asdict(self)}

@@ -21,7 +21,6 @@ from taskonomy_core.allocation.solve import solve, to_allocation
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.study import Study
-from taskonomy_core.text import join_with_and
 
 GRID_BUDGETS = 4
 GRID_SET_SIZES = 5
@@ -137,8 +136,8 @@ def describe_grid_caveat(study: Study, scenario: Scenario) -> str:
     budgets = [f"{budget:g}{unit}" for budget, verdict in verdicts.items() if verdict == "cannot tell"]
     if not budgets:
         return ""
-    sets = f"K = {get_default_set_size(study)}"
-    return f"At a budget of {join_with_and(budgets)} and {sets}, this study cannot tell its choice from a random one. "
+    size = get_default_set_size(study)
+    return f"This study cannot tell its choice from a random one at a budget of {' or '.join(budgets)} (K = {size}). "
 
 
 @cache_per_study

@@ -63,12 +63,15 @@ def describe_constraints(study: Study, scenario: Scenario) -> str:
 
 
 def describe_change(
-    study: Study, scenario: Scenario, before: Allocation, after: Allocation, objective_name: str | None
+    study: Study, before: Allocation, after: Allocation, objective_name: str | None, scenario: Scenario | None = None
 ) -> str:
-    """What a move of the controls did. `objective_name` is None where the two objectives are not comparable."""
+    """What a move of the controls did. `objective_name` is None where the two objectives are not comparable.
+
+    It names tasks where `scenario` chooses them, and else states.
+    """
     if before.objective is None or after.objective is None:
         return ""
-    added, removed = _list_swaps(study, scenario, before, after)
+    added, removed = _list_swaps(study, scenario or Scenario(budget=0), before, after)
     earlier = {assignment.target: assignment.sources for assignment in before.assignments}
     rerouted = sum(earlier.get(a.target, a.sources) != a.sources for a in after.assignments)
     parts = [f"{verb} {join_with_and(names)}" for verb, names in (("added", added), ("removed", removed)) if names]
