@@ -64,6 +64,7 @@ MEASURE_TITLES: dict[Measure, str] = {
     "distance": "Distance (lower is better)",
     "asymmetry": "Affinity minus that of the reverse",
 }
+FENCE_IQRS = 1.5
 
 
 @dataclass(frozen=True)
@@ -107,13 +108,18 @@ def compute_affinity_matrix(
     )
     strengths = compute_source_strengths(study).reindex(states)
     shown = values[np.isfinite(values)]
-    extent = float(np.abs(shown).max(initial=0)) or 1.0
+    limits = compute_colour_limits(shown, is_centred=measure != "distance")
+    clipped_count = np.count_nonzero((shown < limits[0]) | (shown > limits[1]))
+    clipping_note = (
+        f" The colour scale spans {limits[0]:.3g} to {limits[1]:.3g}; {clipped_count} outlying cell(s) take its end "
+        "colours."
+    )
     return AffinityMatrix(
         measure=measure,
         states=states,
         values=values,
         marks=get_marks(pivot(tested), mark_noise, fade=measure != "distance"),
-        limits=(shown.min(), shown.max()) if measure == "distance" else (-extent, extent),
+        limits=limits,
         colours=SEQUENTIAL if measure == "distance" else DIVERGING,
         outgoing=compute_outgoing_affinity(study)[states].to_numpy(),
         outgoing_colours=get_state_colours(study, states),
@@ -128,9 +134,20 @@ def compute_affinity_matrix(
             f"{MEASURE_TITLES[measure].lower()}. Distance is {study.manifest.distance_definition}, and affinity "
             "is distance standardised within a row (Eq. 6). Above: each source's mean outgoing affinity (Eq. 10). "
             "Right: each target's mean incoming distance."
+            + (clipping_note if clipped_count else "")
             + describe_marks(study, mark_noise, table[tested], against, fade=measure != "distance")
         ),
     )
+
+
+def compute_colour_limits(values: np.ndarray, is_centred: bool) -> tuple[float, float]:
+    """The range of the values within Tukey's fences, so that one outlying state cannot flatten the other colours."""
+    if values.size:
+        lower, upper = np.quantile(values, [0.25, 0.75])
+        margin = FENCE_IQRS * (upper - lower) or np.inf
+        values = values[(lower - margin <= values) & (values <= upper + margin)]
+    extent = float(np.abs(values).max(initial=0)) or 1.0
+    return (-extent, extent) if is_centred else (float(values.min()), float(values.max()))
 
 
 @cache_per_study
