@@ -1,3 +1,4 @@
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from benchmarks.plain_model import PlainAutoencoder
 from precompute.experiment.baselines import score_baselines
 from precompute.experiment.context import Context, Experiment, HeldOut
 from precompute.experiment.similarity import compute_pairwise_correlations
-from precompute.models.autoencoder import loop, stacks
+from precompute.models.autoencoder import loop, optimizer, stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, generate_batches
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.initialization import FIXED_WEIGHTS, compute_patch_components
@@ -91,18 +92,18 @@ def test_training_equals_plain_adamw_with_cosine_annealing(data, initialization,
     plain = PlainAutoencoder.from_weights(create_starting_weights(create_context(data), one.training, FIRST), TINY)
     for name in FIXED_WEIGHTS if initialization == "components" else ():
         plain.get_parameter(name).requires_grad_(False)
-    optimizer = torch.optim.AdamW(plain.parameters(), TINY.learning_rate, weight_decay=TINY.weight_decay)
+    adamw = torch.optim.AdamW(plain.parameters(), TINY.learning_rate, weight_decay=TINY.weight_decay)
     rates = torch.optim.lr_scheduler
-    warm_up = rates.LinearLR(optimizer, 1 / (0.2 * TINY.gold_steps), total_iters=1)
-    schedule = rates.ChainedScheduler([warm_up, rates.CosineAnnealingLR(optimizer, TINY.gold_steps)])
+    warm_up = rates.LinearLR(adamw, 1 / (0.2 * TINY.gold_steps), total_iters=1)
+    schedule = rates.ChainedScheduler([warm_up, rates.CosineAnnealingLR(adamw, TINY.gold_steps)])
     for (signal,), (input_mask,), _ in generate_batches(
         [one.training], TINY.gold_steps, FIRST, TINY, torch.device("cpu")
     ):
-        optimizer.zero_grad()
+        adamw.zero_grad()
         nn.functional.mse_loss(
             plain.decoder(plain.encoder(signal, input_mask))[input_mask], signal[input_mask]
         ).backward()
-        optimizer.step()
+        adamw.step()
         schedule.step()
     (signal,), (input_mask,), _ = get_held_out_batch(data)
     expected = plain.decoder(plain.encoder(signal, input_mask))
@@ -288,6 +289,18 @@ def test_the_paper_preset_takes_real_steps_at_full_size(data):
         )
         assert moved.item() == pytest.approx(3e-5, rel=0.05)  # Adam's first step is its learning rate
         assert 0 < score_decoders(paper, adaptation, trained, [sources])[0]["loss"] < 10
+
+
+def test_a_failed_compilation_is_reported_and_disables_the_compiled_update(monkeypatch, caplog):
+    def fail_to_compile(*_, **__):
+        raise subprocess.CalledProcessError(1, "gcc", stderr="Python.h: No such file or directory")
+
+    can_compile = optimizer._can_compile.__wrapped__
+    monkeypatch.setattr(optimizer, "_compile_update", lambda: optimizer._update)
+    assert can_compile(torch.device("cpu"))
+    monkeypatch.setattr(optimizer, "_compile_update", lambda: fail_to_compile)
+    assert not can_compile(torch.device("cpu"))
+    assert "header files" in caplog.text
 
 
 def test_subject_losses_are_each_subjects_own(small_dataset):

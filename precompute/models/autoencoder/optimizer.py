@@ -1,7 +1,6 @@
 """AdamW on float32 weights, for a forward pass that may run in fewer bits."""
 
-import os
-import shutil
+import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -9,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
-from torch.utils._triton import has_triton
 
 from precompute.models.autoencoder.network import Weights
 
@@ -46,10 +44,7 @@ class Optimizer:
         small, small_gradients = [], []
         for trained, gradient in zip(self._trained, gradients, strict=True):
             if _should_compile(trained):
-                *state, rows = (
-                    tensor.view(-1, ROW_LENGTH).detach() for tensor in (*trained[:-1], gradient.contiguous())
-                )
-                _compile_update()([(*state, trained.steps)], [rows], self.rate, self._weight_decay, fused=False)
+                _run_compiled_update(trained, gradient, self.rate, self._weight_decay)
             else:
                 small.append(trained)
                 small_gradients.append(gradient)
@@ -87,13 +82,30 @@ def _should_compile(trained: OptimizerState) -> bool:
     """A large model's step goes on moving memory. Compiled, the update and its two casts make one pass."""
     weight, values = trained.weight, trained.weight[0].numel()
     large = values >= MIN_COMPILED_VALUES and not values % ROW_LENGTH
-    return large and weight.is_cuda and trained.working.dtype != weight.dtype and _can_compile()
+    return large and weight.is_cuda and trained.working.dtype != weight.dtype and _can_compile(weight.device)
 
 
 @cache
-def _can_compile() -> bool:
-    """Triton builds its launchers with a C compiler."""
-    return has_triton() and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+def _can_compile(device: torch.device) -> bool:
+    """Tries an update on scratch tensors, since compiling needs Triton, a C compiler and Python's header files."""
+    weight, mean, mean_square = (torch.zeros(2, ROW_LENGTH, device=device) for _ in range(3))
+    steps, rate = (torch.zeros((), device=device) for _ in range(2))
+    state = OptimizerState(weight, weight.bfloat16(), mean, mean_square, steps)
+    try:
+        _run_compiled_update(state, weight.bfloat16(), rate, 0.01)
+    except Exception as error:  # torch, Triton and the compiler's subprocess each raise their own types
+        logging.getLogger(__name__).warning(
+            "The optimizer's update cannot be compiled (%s), so training uses the slower fused update. "
+            "Compiling needs gcc or clang, and Python's header files.",
+            type(error).__name__,
+        )
+        return False
+    return True
+
+
+def _run_compiled_update(trained: OptimizerState, gradient: Tensor, rate: Tensor, weight_decay: float) -> None:
+    *state, rows = (tensor.view(-1, ROW_LENGTH).detach() for tensor in (*trained[:-1], gradient.contiguous()))
+    _compile_update()([(*state, trained.steps)], [rows], rate, weight_decay, fused=False)
 
 
 @cache
