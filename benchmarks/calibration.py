@@ -1,4 +1,4 @@
-"""The whole pipeline at its default settings on data whose truth is known.
+"""The whole pipeline at a preset's settings on data whose truth is known.
 
 planted: are the groups recovered? null: is anything marked or supported? unequal: as null, but states differ in the
 length and number of their blocks; do those with more come out as better sources? tasks: as unequal, with each group
@@ -29,7 +29,7 @@ from precompute.datasets.simulator.planted import PlantedDesign, create_planted_
 from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.pipeline import Job, build_study
 from precompute.preprocessing.prepare import PreparedData, prepare
-from precompute.settings import load_settings
+from precompute.settings import PRESETS, load_settings
 from taskonomy_core import Study, statistics
 from taskonomy_core.statistics.claim_tests import NOT_TESTED
 from taskonomy_core.statistics.uncertainty import compute_source_strengths
@@ -90,12 +90,14 @@ def run_case(case: str, seed: int, arguments: argparse.Namespace) -> dict:
             write_dataset(directory, create_planted_inputs(replace(CASES[case], subjects=arguments.subjects), seed))
             dataset = open_dataset(directory)
         settings = load_settings(
+            arguments.preset,
             model=arguments.model,
             pool_size=5 if case in ("null", DESIGN) else 1,
-            balance="none" if case == "unbalanced" else "frames",
+            **{"balance": "none"} if case == "unbalanced" else {},
         )
         data = prepare(dataset, settings)
-        output_directory = (arguments.keep or Path(temporary_directory)) / f"{directory.name}.{arguments.model}"
+        name = f"{directory.name}.{arguments.preset}.{arguments.model}"
+        output_directory = (arguments.keep or Path(temporary_directory)) / name
         study = build_study(data, output_directory, Job(controls=False, device=arguments.device))
         return {"case": case, "seed": seed, **compute_outcomes(case, study, data)}
 
@@ -116,6 +118,7 @@ def main() -> None:
     parser.add_argument("--subjects", type=int, default=PlantedDesign.subjects, help="of the simulated cases")
     parser.add_argument("--data", type=Path, help="the real dataset of the design case")
     parser.add_argument("--keep", type=Path, help="a directory for the studies, from which a later run resumes")
+    parser.add_argument("--preset", choices=list(PRESETS), default="cpu")
     parser.add_argument("--model", default="autoencoder")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--json", action="store_true")

@@ -103,21 +103,39 @@ class Settings(BaseModel):
         return self
 
 
+PAPER_PREPROCESSING: dict[str, Any] = {
+    "high_pass_seconds": 0,
+    "spike_threshold": 0,
+    "design_correction": False,
+    "balance": "none",
+}
+PAPER_PROCEDURE = PAPER_PREPROCESSING | {"initialization": "random", "decoder": "fresh"}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"width": 32, "gold_steps": 150, "fraction_steps": 30, "held_out_samples": 96},
     "cpu": {},
+    "paper-small": {
+        **PAPER_PROCEDURE,
+        "subset_share": 0.1,
+        "warm_up_share": 0.1,
+        "learning_rate": 1e-2,
+        "weight_decay": 0.1,
+        "gold_steps": 1200,
+        "fraction_steps": 800,
+        "transfer_steps": 200,
+        "bank_samples": 1024,
+    },
     "paper": {
+        **PAPER_PROCEDURE,
         "width": 1024,
         "heads": 16,
         "feedforward_ratio": 4,
         "encoder_layers": 8,
         "decoder_layers": 6,
-        "initialization": "random",
         "batch_size": 32,
         "warm_up_share": 0.2,
         "learning_rate": 3e-5,
         "warm_learning_rate": 3e-5,
-        "decoder": "fresh",
         "gold_steps": 5000,
         "fraction_steps": 500,
         "transfer_steps": 500,
@@ -137,7 +155,12 @@ class Repeats(NamedTuple):
     controls: bool
 
 
-REPEATS = {"quick": Repeats(1, False), "cpu": Repeats(5, True), "paper": Repeats(1, False)}
+REPEATS = {
+    "quick": Repeats(1, False),
+    "cpu": Repeats(5, True),
+    "paper-small": Repeats(5, False),
+    "paper": Repeats(1, False),
+}
 
 
 def load_settings(preset: str = "cpu", config: str | Path | None = None, **overrides: Any) -> Settings:

@@ -1,0 +1,110 @@
+"""Choose the settings of the `paper-small` preset by validation loss.
+
+Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 compares optimizer settings at the best
+size. A candidate's score is the mean of three validation losses: the gold models', the single sources' and the
+fraction models', which get the best of their step counts. All use every second state of the first repeat. No held-out
+window is scored.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from benchmarks.common import print_report
+from precompute.datasets.readers import open_dataset
+from precompute.experiment.context import Experiment
+from precompute.experiment.loss import sum_squared_errors
+from precompute.experiment.samples import draw_held_out_samples
+from precompute.models import load_model_class
+from precompute.models.protocol import Parameters, TargetSubset, TrainingData, TransferModel
+from precompute.preprocessing.prepare import PreparedData, prepare
+from precompute.preprocessing.splits import Repeat
+from precompute.settings import load_settings
+
+SIZE_NAMES = ("width", "heads", "encoder_layers", "batch_size", "gold_steps", "transfer_steps")
+SIZES = [
+    (32, 2, 1, 16, 2400, 440),
+    (48, 2, 1, 16, 1900, 320),
+    (64, 2, 1, 16, 1600, 270),
+    (64, 2, 1, 8, 2500, 430),
+    (64, 4, 1, 16, 1600, 270),
+    (64, 2, 2, 16, 1250, 260),
+    (96, 2, 1, 16, 1200, 185),
+]
+STARTING_OPTIMIZER = {"learning_rate": 1e-2, "weight_decay": 0.1}
+LEARNING_RATES = (5e-3, 1e-2, 2e-2)
+WEIGHT_DECAYS = (0.03, 0.1, 0.3)
+FRACTION_STEP_SHARES = (0.2, 0.5, 1)  # of `gold_steps`
+REPEAT = Repeat(0)
+
+
+def evaluate_candidate(data: PreparedData, changes: dict[str, Any], device: str) -> dict[str, Any]:
+    fold = dict(list(data.get_fold(REPEAT).items())[::2])
+    samples = {
+        state: draw_held_out_samples(split.validation, data.settings, state, REPEAT) for state, split in fold.items()
+    }
+
+    def create_model(**more_changes: Any) -> TransferModel:
+        settings = data.settings.model_copy(update=changes | more_changes)
+        return Experiment(replace(data, settings=settings), load_model_class(settings.model), device).create_model()
+
+    def compute_loss(predictions: Any, state: str, model_count: int = 1) -> float:
+        errors = sum_squared_errors(predictions, samples[state], model_count)
+        return float(errors.by_sample.sum() / model_count / samples[state].loss_mask.sum())
+
+    def fit_states(model: TransferModel, is_fraction: bool) -> tuple[dict[str, Parameters], float]:
+        windows = [TrainingData(s.subset if is_fraction else s.training, s.validation) for s in fold.values()]
+        fitted = dict(zip(fold, model.fit(windows, REPEAT, is_fraction), strict=True))
+        return fitted, float(np.mean([compute_loss(model.predict(fitted[s], samples[s]), s) for s in fold]))
+
+    model, transfer_losses = create_model(), []
+    with model.activate():
+        sources, gold_loss = fit_states(model, is_fraction=False)
+        for target, split in fold.items():
+            source_sets = [(source,) for source in fold if source != target]
+            subset = TargetSubset(target, REPEAT, split.subset)
+            predictions = model.transfer(sources, source_sets, subset, samples[target])
+            transfer_losses.append(compute_loss(predictions, target, len(source_sets)))
+        fraction_loss, fraction_steps = min(
+            (fit_states(create_model(fraction_steps=steps), is_fraction=True)[1], steps)
+            for steps in (round(share * model.settings.gold_steps) for share in FRACTION_STEP_SHARES)
+        )
+    losses = {"gold": gold_loss, "transfer": float(np.mean(transfer_losses)), "fraction": fraction_loss}
+    return changes | {"fraction_steps": fraction_steps} | losses | {"score": float(np.mean(list(losses.values())))}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args()
+    data = prepare(open_dataset(arguments.data), load_settings("paper-small"))
+    with Parallel(arguments.workers, mmap_mode="c") as parallel:
+
+        def evaluate_all(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
+            rows = parallel(delayed(evaluate_candidate)(data, changes, arguments.device) for changes in candidates)
+            return sorted(rows, key=lambda row: row["score"])
+
+        by_size = evaluate_all([dict(zip(SIZE_NAMES, size, strict=True)) | STARTING_OPTIMIZER for size in SIZES])
+        size = {name: by_size[0][name] for name in SIZE_NAMES}
+        by_optimizer = evaluate_all(
+            [
+                size | {"learning_rate": rate, "weight_decay": decay}
+                for rate, decay in product(LEARNING_RATES, WEIGHT_DECAYS)
+            ]
+        )
+    print_report({"sizes": by_size, "optimizers": by_optimizer}, arguments.json)
+
+
+if __name__ == "__main__":
+    main()
