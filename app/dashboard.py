@@ -11,11 +11,12 @@ from taskonomy_core.errors import TaskonomyError
 from .session import Session
 from .studies import list_studies
 from .study_picker import select_study
-from .views import affinity, allocation, claims, compare, export, home, representations, source_sets, trust
+from .views import affinity, allocation, claims, compare, export, home, protocol, representations, source_sets, trust
 from .widgets import format_message, show_errors
 
 PAGES: dict[str, tuple[str, str, Callable[[Session], None]]] = {
     "home": ("Home", ":material/home:", home.show_page),
+    "protocol": ("Protocol", ":material/schedule:", protocol.show_page),
     "affinity": ("Affinity", ":material/grid_on:", affinity.show_page),
     "source-sets": ("Source sets", ":material/join:", source_sets.show_page),
     "allocation": ("Allocation", ":material/hub:", allocation.show_page),

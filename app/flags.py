@@ -9,12 +9,14 @@ RENAMED_FLAGS = {
     "time_limit_seconds": "time-limit",
     "weights": "weight",
     "costs": "cost",
+    "contrasts": "contrast",
+    "map_weights": "map-weight",
 }
 SAME_NAME_FLAGS = """
     alternatives atlas background blocks budget choose condition_column confounds controls device dummy_scans exact
     examples exclude exclude_states families figures formats groups highlight max_sources merge_states minutes model
     preset raw replicate require rows scheduler seeds source_only state_level states subjects target task_minutes
-    tasks values variant window_frames workers
+    tasks values variant window_frames workers maps_only max_runs run_minutes runs
 """
 FLAGS = {name: name.replace("_", "-") for name in SAME_NAME_FLAGS.split()} | RENAMED_FLAGS
 

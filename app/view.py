@@ -9,10 +9,12 @@ from taskonomy_core.study import Study
 from taskonomy_core.text import parse_amounts
 
 AllocationPanel = Literal["assignments", "next-best", "stability", "budgets", "grid", "frequency"]
+ProtocolPanel = Literal["maps", "chart", "ties", "policies", "tasks"]
 RepresentationPanel = Literal["t-sne", "examples", "regions", "connections"]
 
-_AMOUNTS = ("weights", "costs", "task_minutes")
-_LISTS = ("highlight", "require", "exclude", "source_only", "figures", "formats")
+_AMOUNTS = ("weights", "costs", "task_minutes", "runs", "map_weights", "run_minutes")
+_LISTS: tuple[str, ...] = ("highlight", "require", "exclude", "source_only", "figures", "formats")
+_LISTS += ("contrasts", "require_tasks", "exclude_tasks")
 
 
 class View(BundleOptions):
@@ -20,6 +22,7 @@ class View(BundleOptions):
     sets: Literal["profiles", "target"] = "profiles"
     representation: RepresentationPanel = "t-sne"
     panel: AllocationPanel = "assignments"
+    protocol_panel: ProtocolPanel = "maps"
     compare_with: str | None = None
 
     def replace(self, study: Study, **changes: Any) -> Self:
@@ -44,13 +47,13 @@ class View(BundleOptions):
     def from_link(cls, study: Study, link: Mapping[str, Sequence[str]]) -> tuple[Self, list[str]]:
         """The view that a link describes, and a message for each value that had to fall back."""
         view, messages = cls.create_default(study), []
-        # Whether `require` and `exclude` conflict depends on `choose` and `minutes`.
-        for name, texts in sorted(link.items(), key=lambda item: item[0] in _LISTS):
+        # Whether `require` and `exclude` conflict depends on `choose` and `minutes`, and weights name contrasts.
+        for name, texts in sorted(link.items(), key=lambda item: (item[0] == "map_weights", item[0] in _LISTS)):
             try:
                 if name not in cls.model_fields:
                     raise TaskonomyError("There is no such setting.")
                 changed = view.replace(study, **{name: _parse_value(name, texts)})
-                if changed.max_sources > study.largest_set:
+                if name == "max_sources" and changed.max_sources > study.largest_set:
                     raise TaskonomyError(f"The largest measured set has {study.largest_set}.")
                 view = changed
             except TaskonomyError as error:

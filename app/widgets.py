@@ -104,6 +104,15 @@ def show_choice(session: Session, label: str, name: str, options: dict[str, str]
     st.segmented_control(label, options, format_func=options.__getitem__, required=True, **session.bind(name) | style)
 
 
+def open_expander(label: str, is_expanded: bool) -> DeltaGenerator | None:
+    """The expander while it is open. `is_expanded` counts when it appears: a changed argument would recreate it."""
+    key = f"expander {label}"
+    if key not in st.session_state:
+        st.session_state[f"initial {key}"] = is_expanded
+    expander = st.expander(label, st.session_state.get(f"initial {key}", is_expanded), key=key, on_change="rerun")
+    return expander if expander.open else None
+
+
 def show_noise_toggle(session: Session) -> None:
     if is_noise_known(session.study):
         st.toggle("Mark what stands out from noise", **session.bind("mark_noise"))

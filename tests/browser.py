@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 TASKONOMY = [sys.executable, "-c", "from cognitive_taskonomy.app.cli import main; main()"]
 PAGES = [
     "?",
+    *(f"protocol?protocol_panel={panel}" for panel in ("maps", "chart", "ties", "policies", "tasks")),
     "affinity?",
     "affinity?order=clustering&measure=asymmetry",
     "source-sets?",

@@ -7,6 +7,10 @@ from typing import Any
 
 import click
 
+lazy from precompute.activation.estimates import ActivationEstimates
+lazy from precompute.activation.inspection import format_estimates_inspection, inspect_estimates
+lazy from precompute.activation.opening import is_estimates_table, open_estimates
+lazy from precompute.activation.storage import save_activation_study
 lazy from precompute.datasets.dataset import Dataset
 lazy from precompute.datasets.options import ReadOptions
 lazy from precompute.datasets.readers import open_dataset
@@ -21,7 +25,9 @@ lazy from precompute.preprocessing.survey import SurveyCache
 lazy from precompute.preprocessing.window_plan import plan_windows
 lazy from precompute.settings import Settings, load_settings
 lazy from taskonomy_core.errors import TaskonomyError
+lazy from taskonomy_core.plotting.options import get_default_scan_minutes
 lazy from taskonomy_core.reporting.methods import describe_trust
+lazy from taskonomy_core.study.store import check_study_destination
 lazy from taskonomy_core.text import read_text
 
 from ..flags import translate_parameters
@@ -44,7 +50,7 @@ def _create_list_option(flag: str, help_text: str) -> Decorator:
     return click.option(flag, callback=split_commas, metavar="A,B", help=help_text)
 
 
-data_options = combine_options(
+reading_options = combine_options(
     click.argument("data", type=click.Path(path_type=Path)),
     click.option(
         "--atlas", type=FILE, help="A NIfTI label image, .dlabel.nii or .label.gii that parcellates the series."
@@ -67,12 +73,6 @@ data_options = combine_options(
     ),
     _create_list_option("--subjects", "Use only these subjects, or those in a file with one a line."),
     click.option("--families", type=FILE, help="A table of subject and family. The split keeps families together."),
-    click.option(
-        "--window-frames",
-        type=int,
-        show_default="20, or the longest that fits the blocks",
-        help="The length of a window.",
-    ),
     click.option("--tr", "tr_seconds", type=click.FloatRange(0, min_open=True), help="Seconds. Wins over the files."),
     click.option("--variant", help="Where runs come in several versions, a part of the name of the one to use."),
     click.option(
@@ -87,9 +87,23 @@ data_options = combine_options(
         help="Leading volumes removed from the series, if no file shows it.",
     ),
     click.option("--condition-column", help="The events' column of conditions, if not trial_type."),
+)
+data_options = combine_options(
+    reading_options,
+    click.option(
+        "--maps-only",
+        is_flag=True,
+        help="Only the activation tables that plan and predict need: no windows, no training. Any design works.",
+    ),
+    click.option(
+        "--window-frames",
+        type=int,
+        show_default="20, or the longest that fits the blocks",
+        help="The length of a window.",
+    ),
     click.option(
         "--preset",
-        type=click.Choice(["quick", "cpu", "paper"], case_sensitive=False),
+        type=click.Choice(["quick", "cpu", "paper-small", "paper"], case_sensitive=False),
         default="cpu",
         help="quick: a smoke run. cpu: sized for a laptop. paper: the paper's sizes, for a GPU.",
     ),
@@ -97,13 +111,38 @@ data_options = combine_options(
 )
 
 
-def _load_inputs(given: dict[str, Any]) -> tuple[Dataset, Settings]:
-    overrides = {name: given[name] for name in ("window_frames", "model") if name in given}
-    settings = load_settings(given.get("preset", "cpu"), given.get("config"), **overrides)
+def get_read_options(given: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if name in ReadOptions.model_fields}
     if len(listed := options.get("subjects", ())) == 1 and Path(listed[0]).is_file():
         options["subjects"] = tuple(read_text(Path(listed[0])).replace(",", " ").split())
-    return open_dataset(given["data"], **options), settings
+    return options
+
+
+def _load_inputs(given: dict[str, Any]) -> tuple[Dataset, Settings]:
+    overrides = {name: given[name] for name in ("window_frames", "model") if name in given}
+    settings = load_settings(given.get("preset", "cpu"), given.get("config"), **overrides)
+    return open_dataset(given["data"], **get_read_options(given)), settings
+
+
+def _wants_maps_only(context: click.Context) -> bool:
+    return context.params["maps_only"] or is_estimates_table(context.params["data"])
+
+
+def _load_estimates(context: click.Context) -> ActivationEstimates:
+    given = get_given_parameters(context)
+    used = {*ReadOptions.model_fields, "data", "maps_only", "out", "title", "as_json"}
+    if unused := [option.opts[0] for option in context.command.params if option.name in given.keys() - used]:
+        raise click.UsageError(f"{unused[0]} applies to training, and only activation tables are made. Leave it out.")
+    return open_estimates(given["data"], show_progress=True, **get_read_options(given))
+
+
+def _write_activation_study(context: click.Context, out: Path, title: str | None) -> None:
+    check_study_destination(out)
+    estimates = _load_estimates(context)
+    click.echo(format_estimates_inspection(inspect_estimates(estimates)))
+    study = save_activation_study(estimates, out, title, show_progress=True)
+    command = shlex.join(["taskonomy", "plan", str(out), "--minutes", f"{get_default_scan_minutes(study):g}"])
+    click.echo(f"\n{'Added activation tables to' if study.has_transfers else 'Wrote'} {out}. Plan with: {command}")
 
 
 def _check_options(given: dict[str, Any], cache: SurveyCache) -> None:
@@ -112,7 +151,7 @@ def _check_options(given: dict[str, Any], cache: SurveyCache) -> None:
         plan.splitter.check_halves(list(plan.blocks), plan.split_by)
 
 
-def _prepare(context: click.Context) -> PreparedData:
+def _prepare(context: click.Context) -> tuple[Dataset, PreparedData]:
     """A refusal ends with a command that was checked on these data, where options alone can avoid it."""
     given, cache = get_given_parameters(context), SurveyCache()
     try:
@@ -127,7 +166,7 @@ def _prepare(context: click.Context) -> PreparedData:
             raise
         message = f"{translate_parameters(str(error))}\nThis command works on these data:\n"
         raise click.ClickException(message + format_command(context, working)) from error
-    return data
+    return dataset, data
 
 
 @click.command()
@@ -140,7 +179,11 @@ def inspect(context: click.Context, as_json: bool, **_options: Any) -> None:
     DATA is an HCP, Neuromatch or BIDS dataset, a .tgz of one, or a table of runs with the columns subject,
     series, events and tr. Everything left out is counted, with the reason.
     """
-    prepared = _prepare(context)
+    if _wants_maps_only(context):
+        report = inspect_estimates(_load_estimates(context))
+        click.echo(json.dumps(report, indent=2) if as_json else format_estimates_inspection(report))
+        return
+    _, prepared = _prepare(context)
     click.echo(json.dumps(summarize_inspection(prepared), indent=2) if as_json else format_inspection(prepared))
 
 
@@ -171,20 +214,24 @@ def precompute(context: click.Context, out: Path, dry_run: bool, **options: Any)
     DATA is as for inspect. Models and finished work are kept beside the study, in OUT.work. Run the same command
     again to resume.
     """
+    if _wants_maps_only(context):
+        return _write_activation_study(context, out, options["title"])
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("Give --workers for this machine or --scheduler for a cluster, not both.")
     job = Job(show_progress=True, **{name: value for name, value in options.items() if name in Job.model_fields})
     keep_freed_memory()
-    prepared = _prepare(context)
+    dataset, prepared = _prepare(context)
     click.echo(format_inspection(prepared) + "\n")
     if dry_run:
         click.echo(estimate_study(prepared, out, job).format())
         return
-    study = build_study(prepared, out, job)
+    study = build_study(prepared, out, job, dataset=dataset)
     models = study.distances.groupby("kind", sort=False).agg(
         models=("loss", "size"), loss=("loss", "mean"), distance=("distance", "mean")
     )
     click.echo(f"\nMeans on held-out {prepared.summary.split_by}s, over {study.distances['seed'].nunique()} repeat(s):")
     click.echo(models.reset_index().to_string(index=False, float_format="{:.4f}".format))
     click.echo(f"\n{translate_parameters(describe_trust(study))}")
+    if reason := study.manifest.no_activation_reason:
+        click.echo(f"\nThe study has no activation tables, so it cannot plan runs. {translate_parameters(reason)}")
     click.echo(f"\nWrote {out}. Open it with: taskonomy dashboard {shlex.quote(str(out))}")

@@ -12,6 +12,7 @@ from taskonomy_core.text import parse_numbers
 from ..session import Session
 
 TITLES = {"weights": "Weight", "costs": "Cost", "task_minutes": "Minutes"}
+TITLES |= {"map_weights": "Weight", "run_minutes": "Minutes", "runs": "Runs"}
 
 
 def show_amounts_editor(
@@ -22,7 +23,7 @@ def show_amounts_editor(
     The editor keeps its key and its data while the user types, since a new one loses the focus and the scroll
     position. The cells are text, because a number column drops a decimal comma silently.
     """
-    state, slot, keys = st.session_state, f"{title} editor of {session.study_key}", list(labels)
+    state, slot, keys = st.session_state, f"{list(defaults)} editor of {session.study_key}", list(labels)
 
     def get_amounts() -> dict[str, dict[str, float]]:
         return {name: getattr(session.view, name) for name in defaults}

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import streamlit as st
 
 from taskonomy_core.allocation.wording import describe_budget, describe_constraints, describe_set_size
+from taskonomy_core.planning.plan import compute_plan
+from taskonomy_core.planning.wording import describe_choice
 from taskonomy_core.plotting.registry import FIGURES
 lazy from taskonomy_core.reporting.archive import build_bundle
 
@@ -29,13 +31,13 @@ def show_page(session: Session) -> None:
 
     selected, unavailable = view.list_figures(other), view.find_unavailable_figures(study, other)
     compared = other if "comparison" in selected and "comparison" not in unavailable else None
-    has_protocol = "minutes" in selected and "minutes" not in unavailable
+    has_protocol = "recovery" in selected and "recovery" not in unavailable
     show_answer(
         f"The bundle holds {len(selected) - len(unavailable)} figures of {study.manifest.title} at journal widths, "
-        f"with captions, {'a one-page protocol, ' * has_protocol}a methods paragraph and an interactive report that "
+        f"with captions, {'a scanning protocol, ' * has_protocol}a methods paragraph and an interactive report that "
         "works offline."
     )
-    if len(study.transfers) <= MAX_DEFERRED_TRANSFERS:
+    if not study.has_transfers or len(study.transfers) <= MAX_DEFERRED_TRANSFERS:
         _show_download(build)
         st.caption("Drawing and resampling take some seconds.")
     elif st.button("Build the bundle", type="primary"):
@@ -58,18 +60,23 @@ def show_page(session: Session) -> None:
     st.pills("Formats", FORMATS, selection_mode="multi", format_func=FORMATS.__getitem__, **session.bind("formats"))
 
     st.subheader("As you left the controls", anchor=False)
-    highlighted = f", with {study.format_sources(view.highlight)} in front" if view.highlight else ""
-    choices = {
-        "representations": (
-            f"Fig. 2: examples and errors of {study.labels[view.target]}; t-SNE by {view.colour}{highlighted}."
-        ),
-        "affinity": f"Fig. 3: {view.measure}, ordered by {view.order}.",
-        "allocation": (
-            f"Fig. 4: {describe_budget(view.scenario)} and "
-            f"{describe_set_size(view.scenario)}.{describe_constraints(study, view.scenario)}"
-        ),
-        "compare": f"Compared with {compared.manifest.title}." if compared else "Not compared with another study.",
-    }
+    choices = {}
+    if has_protocol:
+        request = view.get_request(study)
+        choices["protocol"] = describe_choice(study, request, compute_plan(study, request))
+    if study.has_transfers:
+        highlighted = f", with {study.format_sources(view.highlight)} in front" if view.highlight else ""
+        choices |= {
+            "representations": (
+                f"Fig. 2: examples and errors of {study.labels[view.target]}; t-SNE by {view.colour}{highlighted}."
+            ),
+            "affinity": f"Fig. 3: {view.measure}, ordered by {view.order}.",
+            "allocation": (
+                f"Fig. 4: {describe_budget(view.scenario)} and "
+                f"{describe_set_size(view.scenario)}.{describe_constraints(study, view.scenario)}"
+            ),
+            "compare": f"Compared with {compared.manifest.title}." if compared else "Not compared with another study.",
+        }
     for page, text in choices.items():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(escape_markdown(text), width="content")

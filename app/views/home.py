@@ -8,13 +8,14 @@ import streamlit as st
 from taskonomy_core.allocation.sweeps import solve_cached
 from taskonomy_core.allocation.wording import describe_allocation
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.planning.plan import compute_plan
+from taskonomy_core.planning.wording import RECOVERY_DEFINITION, describe_caveats, describe_lost_maps, describe_plan
 from taskonomy_core.plotting.affinity_matrix import describe_affinities
 from taskonomy_core.plotting.baselines import describe_gold_quality
 from taskonomy_core.plotting.replication import describe_half_allocations
 from taskonomy_core.plotting.set_profiles import describe_sets
 from taskonomy_core.reporting.methods import describe_methods, list_facts
 from taskonomy_core.statistics.agreement import describe_reliability
-from taskonomy_core.statistics.protocol import describe_protocol
 from taskonomy_core.statistics.replication import (
     compare_halves,
     compute_split_half_correlation,
@@ -29,7 +30,7 @@ from ..widgets import escape_markdown, format_message, show_answer, show_errors
 METHOD_DIAGRAM = Path(__file__).with_name("method.svg")
 _COMMON = (
     "**Affinity** says how a source compares with the other sources of the same target, in standard deviations; higher "
-    "is better. A **supervised** state is one that is scanned in full, so it needs no transfer."
+    "is better. A **supervised** state is one whose own model is trained in full, so it needs no transfer."
 )
 DEFINITIONS = {
     True: _COMMON,
@@ -41,7 +42,30 @@ DEFINITIONS = {
 
 
 def show_page(session: Session) -> None:
+    study = session.study
+    if study.manifest.activation:
+        _show_protocol(session)
+    with show_errors():
+        _show_transfers(session)
+    if not study.manifest.activation:
+        _show_protocol(session)
+    _show_details(session)
+
+
+def _show_protocol(session: Session) -> None:
+    study = session.study
+    st.subheader("Which runs should each participant get?", anchor=False)
+    with show_errors():
+        request = session.view.get_request(study)
+        plan = compute_plan(study, request)
+        show_answer(describe_plan(study, request, plan), key="-protocol")
+        st.caption(escape_markdown(f"{describe_lost_maps(plan)} {describe_caveats(study, plan)} {RECOVERY_DEFINITION}"))
+        session.show_page_link("protocol", "Plan for your own minutes and contrasts")
+
+
+def _show_transfers(session: Session) -> None:
     study, scenario = session.study, session.view.scenario
+    st.subheader("What does a model of one state learn about another?", anchor=False)
     show_answer(
         f"This study has {len(study.transfers):,} transfers among {len(study.state_names)} task states: "
         "how well what a model learns from some states serves another."
@@ -58,7 +82,7 @@ def show_page(session: Session) -> None:
         ("Which states transfer to which?", "affinity", "See the affinities", lambda: describe_affinities(study)),
         ("Do several sources help?", "source-sets", "See the source sets", lambda: describe_sets(study)),
         (
-            "Which should be scanned in full?",
+            "Which should a model be trained on?",
             "allocation",
             "Move the budget",
             lambda: describe_allocation(study, scenario, solve_cached(study, scenario)),
@@ -70,15 +94,7 @@ def show_page(session: Session) -> None:
             with show_errors():
                 st.markdown(format_message(result()))
             session.show_page_link(page, label)
-    with suppress(UnavailableError):
-        protocol = session.view.get_protocol(study)
-        plan = describe_protocol(study, protocol, solve_cached(study, protocol))
-        with st.container(border=True):
-            st.markdown(f"**Which tasks fit in {protocol.budget:g} minutes?**")
-            st.markdown(escape_markdown(plan))
-            session.show_page_link("allocation", "Plan a protocol", minutes=f"{protocol.budget:g}")
     _show_trust(session)
-    _show_details(session)
 
 
 def _show_trust(session: Session) -> None:
@@ -120,9 +136,11 @@ def _show_details(session: Session) -> None:
     for reason in study.damaged.values():
         st.warning(format_message(reason))
     st.expander("Methods paragraph").text(translate_parameters(describe_methods(study, session.view.scenario)))
-    if manifest.training and (dropped := manifest.training.data.dropped):
-        st.expander("Data left out of training").text(
-            "\n".join(f"{reason}: {count:,}" for reason, count in dropped.items())
-        )
+    summaries = {"training": manifest.training and manifest.training.data, "the activation tables": manifest.activation}
+    for purpose, summary in summaries.items():
+        if summary and summary.dropped:
+            st.expander(f"Data left out of {purpose}").text(
+                "\n".join(f"{reason}: {count:,}" for reason, count in summary.dropped.items())
+            )
     if manifest.data_terms:
         st.expander("Data terms and acknowledgement").text(manifest.data_terms)

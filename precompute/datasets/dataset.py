@@ -48,6 +48,8 @@ class Series(NamedTuple):
     """What had to be assumed, worded like the reasons of `ExclusionLog`."""
     low_passed: bool = False
     """Whether its sidecar reports a low-pass filter."""
+    confounds: np.ndarray | None = None
+    """(frames, confounds) that were regressed out of `signal`. A GLM must include them."""
 
     @property
     def frame_numbers(self) -> np.ndarray:
@@ -64,6 +66,8 @@ class Run:
     events: list[Event]
     read_series: Callable[[], Series]
     session: str = ""
+    nuisance_events: Sequence[Event] = ()
+    """Timed events that are no state, such as cues. Only the GLM models them."""
 
 
 class Origin(NamedTuple):

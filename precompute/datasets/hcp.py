@@ -34,6 +34,28 @@ STATES = [
     for event_file, label in labels.items()
 ]
 
+# As in the HCP's own designs. The other event files subdivide the blocks, or mark their boundaries.
+NUISANCE_STATES = [State("MOTOR", "cue", "Motor", "Cue")]
+
+_CATEGORIES = ("body", "faces", "places", "tools")
+_MOVEMENTS = [f"MOTOR_{movement}" for movement in _LABELS["MOTOR", "Motor"]]
+_LOADS = {load: f"({' + '.join(f'WM_{load}_{category}' for category in _CATEGORIES)}) / 4" for load in ("0bk", "2bk")}
+
+# The HCP's standard contrasts.
+CONTRASTS = {
+    "2bk-0bk": f"{_LOADS['2bk']} - {_LOADS['0bk']}",
+    **{
+        f"{category}-avg": f"(WM_0bk_{category} + WM_2bk_{category} - {_LOADS['0bk']} - {_LOADS['2bk']}) / 2"
+        for category in _CATEGORIES
+    },
+    **{f"{name.removeprefix('MOTOR_')}-avg": f"{name} - ({' + '.join(_MOVEMENTS)}) / 5" for name in _MOVEMENTS},
+    "faces-shapes": "EMOTION_fear - EMOTION_neut",
+    "reward-punish": "GAMBLING_win - GAMBLING_loss",
+    "story-math": "LANGUAGE_story - LANGUAGE_math",
+    "tom-random": "SOCIAL_mental - SOCIAL_rnd",
+    "rel-match": "RELATIONAL_relation - RELATIONAL_match",
+}
+
 # Neuromatch's notebook for its 100-subject set spells one event file differently.
 EVENT_FILE_ALIASES = {"ment": "mental"}
 

@@ -124,7 +124,7 @@ class TransferTaskonomy(BaseEstimator):
         data = prepare(dataset, settings, self.show_progress)
         with tempfile.TemporaryDirectory() as temporary_directory:
             directory = Path(self.output_directory or Path(temporary_directory, "study")).expanduser()
-            self.study_ = build_study(data, directory, job, model_class)
+            self.study_ = build_study(data, directory, job, model_class, dataset)
             checkpoints = CheckpointStore(directory)
             self._sources = {
                 state: checkpoints.read_arrays(get_source_name(state, Repeat(0)))

@@ -20,9 +20,9 @@ def check_fingerprint(checkpoints: CheckpointStore, fingerprint: RunFingerprint)
     """Check `fingerprint` against the checkpoints and the finished study, and return that study's manifest if any."""
     directory, advice = checkpoints.study_directory, "Choose another `output_directory`"
     existing = read_manifest(directory) if (directory / MANIFEST_FILE).exists() else None
-    if existing:
-        if not existing.training:
-            raise TaskonomyError(f"{directory} holds a study that was not trained here. {advice}.")
+    if existing and not (existing.training or existing.activation):
+        raise TaskonomyError(f"{directory} holds a study that was not trained here. {advice}.")
+    if existing and existing.training:
         saved = create_fingerprint(existing.training.settings, existing.training.data)
         _require_equal(saved, fingerprint, f"{directory} holds a study", f"{advice}.")
     if checkpointed := checkpoints.read_fingerprint():

@@ -9,6 +9,8 @@ from typing import Annotated
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+from precompute.activation.storage import DataShape, add_activation_tables, get_data_shape, require_same_data
+from precompute.datasets.dataset import Dataset
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.runner import Runner
 from precompute.execution.threads import open_thread_executor
@@ -34,7 +36,7 @@ from precompute.settings import REPEATS
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.study import Manifest, Study, save_study
 from taskonomy_core.study.manifest import Training
-from taskonomy_core.study.store import check_study_destination
+from taskonomy_core.study.store import check_study_destination, read_study
 lazy from precompute.execution.cluster import open_dask_executor  # Dask takes a second to import
 
 
@@ -55,9 +57,16 @@ class Job(BaseModel):
 
 
 def build_study(
-    data: PreparedData, output_directory: str | Path, job: Job, model_class: type[TransferModel] | None = None
+    data: PreparedData,
+    output_directory: str | Path,
+    job: Job,
+    model_class: type[TransferModel] | None = None,
+    dataset: Dataset | None = None,
 ) -> Study:
-    """Train whatever is not yet checkpointed beside `output_directory`, then write the study there."""
+    """Train whatever is not yet checkpointed beside `output_directory`, then write the study there.
+
+    With `dataset`, from which `data` was prepared, the study gets its activation tables too.
+    """
     checkpoints, settings = CheckpointStore(Path(output_directory)), data.settings
     experiment = Experiment(data, model_class or load_model_class(settings.model), job.device)
     model = experiment.create_model()
@@ -103,6 +112,8 @@ def build_study(
             run_seconds=round(records["seconds"].sum(), 1),
         )
         study = Study(manifest, create_states_table(data), tables.pop("distances"), tables)
+        if dataset:
+            study = add_activation_tables(study, dataset, job.show_progress)
         save_study(study, checkpoints.study_directory)
     return study
 
@@ -111,6 +122,10 @@ def create_plan(data: PreparedData, checkpoints: CheckpointStore, job: Job) -> t
     """The plan, and the manifest of any existing study. Running again never takes anything out of a study."""
     existing = check_fingerprint(checkpoints, create_fingerprint(data.settings.model_dump(), data.summary))
     previous = existing.training if existing else None
+    if existing and not previous:
+        provenance, summary = data.origin.provenance, data.summary
+        shape = DataShape(provenance, summary.participant_count, summary.regions, frozenset(data.windows))
+        require_same_data(checkpoints.study_directory, shape, get_data_shape(read_study(checkpoints.study_directory)))
     defaults = previous or REPEATS[data.settings.preset]
     seeds = max(job.seeds or defaults.seeds, previous.seeds if previous else 1)
     controls = (defaults.controls if job.controls is None else job.controls) or bool(previous and previous.controls)

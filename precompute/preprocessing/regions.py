@@ -20,7 +20,7 @@ def get_region_names(series: Series, location: str) -> tuple[str, ...]:
         raise TaskonomyError(
             f"{location} has {count:,} regions, and the limit is {MAX_REGIONS:,}. Parcellate it first."
         )
-    names = series.regions or _create_numbered_names(count)
+    names = series.regions or create_numbered_names(count)
     if repeated := [name for name, times in Counter(map(normalize_name, names)).items() if times > 1]:
         raise TaskonomyError(
             f"{location} has several regions named {format_truncated_list(repeated)}. Give each its own name."
@@ -28,7 +28,7 @@ def get_region_names(series: Series, location: str) -> tuple[str, ...]:
     return names
 
 
-def _create_numbered_names(count: int) -> tuple[str, ...]:
+def create_numbered_names(count: int) -> tuple[str, ...]:
     return tuple(f"region_{number + 1:03d}" for number in range(count))
 
 
@@ -72,5 +72,5 @@ class RegionOrder:
             self._columns[order] = columns
 
     def arrange(self, series: Series) -> np.ndarray:
-        columns = self._columns[series.regions or _create_numbered_names(series.signal.shape[1])]
+        columns = self._columns[series.regions or create_numbered_names(series.signal.shape[1])]
         return np.where(columns >= 0, series.signal[:, columns], np.float32("nan"))

@@ -15,11 +15,16 @@ MIN_HIGH_FREQUENCY_SHARE = 1e-3
 
 
 def read_regions(run: Run) -> Series:
-    """The run's z-scored series, without any column of times or row numbers: no region rises in every frame."""
+    """The run's z-scored series."""
+    return standardize(read_unscaled_regions(run))
+
+
+def read_unscaled_regions(run: Run) -> Series:
+    """Without any column of times or row numbers: no region rises in every frame."""
     series = run.read_series()
     counters = (series.signal[1:] > series.signal[:-1]).all(axis=0) & (len(series.signal) >= MIN_SCREENED_FRAMES)
     if not counters.any():
-        return standardize(series)
+        return series
     steps = np.diff(series.signal[:, counters].astype(float), axis=0)
     per_frame = steps / np.diff(series.frame_numbers)[:, None]
     if all((rates.max(0) > MAX_STEP_RATIO * np.median(rates, 0)).any() for rates in (per_frame, steps)):
@@ -29,7 +34,7 @@ def read_regions(run: Run) -> Series:
         )
     regions = series.regions and tuple(np.array(series.regions)[~counters].tolist())
     notes = (*series.notes, "Runs with a column of times or row numbers, which is no region")
-    return standardize(series._replace(signal=series.signal[:, ~counters], regions=regions, notes=notes))
+    return series._replace(signal=series.signal[:, ~counters], regions=regions, notes=notes)
 
 
 def is_low_passed(series: Series) -> bool:

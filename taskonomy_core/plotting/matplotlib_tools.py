@@ -82,6 +82,9 @@ class PrintFigure(Figure):
 def use_print_style(study: Study) -> Iterator[None]:
     """matplotlib's settings are global, and the dashboard draws for several users at once."""
     texts = [study.manifest.title, *study.labels.values(), *study.paradigms.values(), *study.task_labels.values()]
+    texts += (
+        [state.label + state.task for state in study.manifest.activation.states] if study.manifest.activation else []
+    )
     with _style_lock, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from taskonomy_core.allocation.scenario import Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import compute_total_cost, list_grid_budgets
 from taskonomy_core.errors import TaskonomyError
+from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.study import Study
 
 Measure = Literal["affinity", "distance", "asymmetry"]
@@ -32,7 +33,18 @@ def get_default_budget(study: Study) -> float:
 
 
 def get_default_minutes(study: Study, scenario: Scenario) -> float:
-    minutes = DEFAULT_MINUTES_SHARE * compute_total_cost(study, scenario.replace(in_minutes=True))
+    return _round_default_minutes(compute_total_cost(study, scenario.replace(in_minutes=True)))
+
+
+def get_default_scan_minutes(study: Study) -> float:
+    """Rounded as for training data, but long enough for one run."""
+    battery = load_battery(study)
+    run_minutes = battery.get_run_minutes({})
+    return max(_round_default_minutes(battery.measured_protocol @ run_minutes), math.ceil(10 * run_minutes.min()) / 10)
+
+
+def _round_default_minutes(total_minutes: float) -> float:
+    minutes = DEFAULT_MINUTES_SHARE * total_minutes
     return float(5 * round(minutes / 5)) if minutes > 20 else math.ceil(10 * minutes) / 10
 
 

@@ -12,6 +12,8 @@ from taskonomy_core.allocation.sweeps import (
     list_grid_set_sizes,
     require_allocation,
 )
+from taskonomy_core.planning.plan import require_plan
+from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.plotting import (
     affinity_matrix,
     allocation_frequency,
@@ -27,8 +29,12 @@ from taskonomy_core.plotting import (
     embeddings,
     extra_errors,
     forest,
+    map_recovery,
+    map_transfer,
     masked_examples,
     minutes_curve,
+    protocol_policies,
+    recovery_curve,
     region_errors,
     reliability,
     replication,
@@ -38,6 +44,7 @@ from taskonomy_core.plotting import (
     similarity,
     stability,
     target_subsets,
+    task_transfer,
 )
 from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.statistics.claim_tests import require_testable_claim
@@ -81,7 +88,20 @@ def _require_common_transfers(study: Study, other: Study) -> None:
     comparison.pair_affinities(*restrict_to_common(study, other))
 
 
+def _require_recovery(study: Study, request: PlanRequest) -> None:
+    require_plan(study, request)
+
+
 FIGURES = {
+    "recovery": FigureSpec("Recovery by map", map_recovery.compute_map_recovery, forest),
+    "recovery-curve": FigureSpec(
+        "Minutes against recovery", recovery_curve.compute_recovery_curve, recovery_curve, _require_recovery
+    ),
+    "protocols": FigureSpec(
+        "The plan against other protocols", protocol_policies.compute_protocol_policies, forest, _require_recovery
+    ),
+    "task-transfer": FigureSpec("Which task predicts which", task_transfer.compute_task_transfer, task_transfer),
+    "map-transfer": FigureSpec("Affinity against transfer between maps", map_transfer.compute_map_transfer, scatter),
     "fig2a": FigureSpec("Fig. 2A: Masked examples", masked_examples.compute_masked_examples, masked_examples),
     "fig2b": FigureSpec("Fig. 2B: t-SNE", embeddings.compute_embedding_map, embeddings),
     "fig2c": FigureSpec("Fig. 2C: Error by region", region_errors.compute_region_errors, region_errors),
@@ -98,7 +118,7 @@ FIGURES = {
         allocation_frequency,
         _require_grid,
     ),
-    "extra-errors": FigureSpec("What the protocol loses", extra_errors.compute_extra_errors_figure, forest),
+    "extra-errors": FigureSpec("What the training data lose", extra_errors.compute_extra_errors_figure, forest),
     "minutes": FigureSpec(
         "Minutes against extra error", minutes_curve.compute_minutes_figure, budget_curve, _require_any_minutes
     ),

@@ -61,8 +61,10 @@ def build_bundle(
         Such as "fig3a". By default all; one for which the study has no data is left out.
     formats : sequence of {"pdf", "svg", "png", "csv"}, optional
     **options
-        The parameters of the `plot_*` functions and of `allocate`. Here `max_sources` is 2 by default. Without
-        `minutes`, the protocol is planned for two thirds of the time for scanning everything.
+        The parameters of the `plot_*` functions and of `allocate`. Here `max_sources` is 2 by default. The
+        protocol takes runs, contrasts, max_runs and run_minutes as `plan_protocol` does, and its other parameters as
+        scan_minutes, map_weights, require_tasks and exclude_tasks. Without scan_minutes, it is planned for `minutes`,
+        or else for two thirds of the full battery.
 
     Returns
     -------
@@ -86,9 +88,8 @@ def build_bundle(
                 images[FIGURES[name].title] = executor.submit(render_images, study, name, data, image_formats)
             if "csv" in chosen.formats:
                 files[f"{name}.csv"] = to_csv(study, data.table)
-        if "minutes" in computed:
-            with suppress(UnavailableError):  # these minutes have no plan, which the report says
-                files |= render_protocol(study, chosen.get_protocol(study))
+        if "recovery" in computed:
+            files |= render_protocol(study, chosen.get_request(study))
         files |= _create_text_files(study, chosen, computed, omitted)
         for index, (title, future) in enumerate(images.items()):
             report_progress((1 + index / len(images)) / 2, title)

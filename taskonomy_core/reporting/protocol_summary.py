@@ -1,68 +1,80 @@
-"""A scanning protocol on one page, for a grant or a preregistration."""
+"""A scanning protocol on A4 pages, for a grant or a preregistration. No text is ever cut."""
 
 import textwrap
-from contextlib import suppress
+from collections.abc import Iterator
 
-import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from taskonomy_core.allocation.scenario import Scenario
-from taskonomy_core.allocation.sweeps import require_allocation
-from taskonomy_core.allocation.wording import describe_budget, describe_constraints, describe_set_size
-from taskonomy_core.errors import UnavailableError
-from taskonomy_core.plotting.budget_curve import draw_curve
-from taskonomy_core.plotting.extra_errors import compute_extra_errors_figure
+from taskonomy_core.planning.battery import load_battery
+from taskonomy_core.planning.plan import require_plan
+from taskonomy_core.planning.request import PlanRequest
+from taskonomy_core.planning.wording import (
+    describe_caveats,
+    describe_lost_maps,
+    describe_method,
+    describe_plan,
+    describe_request,
+    describe_ties,
+    format_count,
+)
 from taskonomy_core.plotting.forest import draw_panel
-from taskonomy_core.plotting.minutes_curve import compute_minutes_figure
-from taskonomy_core.reporting.methods import CITATION, describe_trust, list_facts
-from taskonomy_core.statistics.measurements import is_noise_known
-from taskonomy_core.statistics.protocol import describe_protocol, describe_target_data
+from taskonomy_core.plotting.map_recovery import compute_map_recovery
+from taskonomy_core.plotting.recovery_curve import compute_recovery_curve, draw_curve
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import create_page
 
 A4_MM = (210, 297)
-LINE_CHARACTERS = 118
+LINE_CHARACTERS = 122
+# As shares of the page.
+LEFT, TOP, BOTTOM, LINE_HEIGHT, PLOT_HEIGHT = 0.09, 0.95, 0.04, 0.0118, 0.29
 
 
-def describe_protocol_sections(study: Study, protocol: Scenario) -> dict[str, str]:
+def describe_protocol_sections(study: Study, request: PlanRequest) -> dict[str, str]:
     """By heading. Raises `UnavailableError` where there is no plan."""
-    allocation, costs = require_allocation(study, protocol), protocol.get_costs(study)
-    minutes = pd.Series(costs)[allocation.supervised].groupby(study.tasks.get, sort=False).sum()
-    tasks = "; ".join(f"{study.task_labels[str(task)]} {value:.1f}" for task, value in minutes.items())
-    facts = list_facts(study)
-    basis = study.manifest.title + "".join(
-        f". {name}: {facts[name]}" for name in ("States", "Subjects") if name in facts
+    plan, battery = require_plan(study, request), load_battery(study)
+    run_minutes = dict(zip(battery.tasks, battery.get_run_minutes(request.run_minutes), strict=True))
+    runs = "; ".join(
+        f"{label}: {format_count(plan.runs[task], 'run')} of {run_minutes[task]:.2f} minutes"
+        if task in plan.runs
+        else f"{label}: not scanned"
+        for task, label in battery.task_labels.items()
     )
-    return {
-        "Protocol": f"{describe_protocol(study, protocol, allocation)} Minutes per subject: {tasks or 'none'}.",
-        "Alternatives": compute_minutes_figure(study, protocol).answer,
-        "Basis": (
-            f"{basis}. {study.manifest.provenance_note} The protocol minimizes the total extra error, with transfers "
-            f"from {describe_set_size(protocol)}, as an integer program. The method follows {CITATION}. "
-            f"{describe_trust(study)}{describe_constraints(study, protocol)}"
-        ),
-        "Assumptions": f"The minutes are scan time alone, without instructions or breaks. "
-        f"{describe_target_data(study)}",
+    sections = {
+        "Protocol": f"{describe_plan(study, request, plan)} {describe_lost_maps(plan, len(plan.targets))}",
+        "Runs": f"{runs}. The minutes are scan time alone, without instructions or breaks.",
+        "Constraints": describe_request(study, request),
+        "Certainty": f"{describe_ties(study, plan)} {describe_caveats(study, plan)}".strip(),
+        "Basis": f"{study.manifest.title}. {study.manifest.provenance_note} {describe_method(study)}",
+        "Data terms and acknowledgement": study.manifest.data_terms,
     }
+    return {heading: paragraph for heading, paragraph in sections.items() if paragraph}
 
 
-def draw_protocol_summary(study: Study, protocol: Scenario, sections: dict[str, str]) -> Figure:
-    figure = create_page(study, *A4_MM)
-    figure.set_layout_engine("none")
-    figure.text(0.09, 0.945, f"Scanning protocol: {describe_budget(protocol)}", size=14, weight="bold")
-    top = 0.915
+def draw_protocol_summary(study: Study, request: PlanRequest, sections: dict[str, str]) -> Iterator[Figure]:
+    lines = [("Scanning protocol", 14, 2.2)]
     for heading, paragraph in sections.items():
-        lines = textwrap.wrap(paragraph, LINE_CHARACTERS, max_lines=9)
-        figure.text(0.09, top, heading, size=9, weight="bold", va="top")
-        figure.text(0.09, top - 0.016, "\n".join(lines), size=7.5, va="top", linespacing=1.4)
-        top -= 0.03 + 0.0128 * len(lines)
-    height = min(top - 0.12, 0.3)
-    bottom = top - 0.03 - height
-    draw_curve(figure.add_axes((0.6, bottom, 0.32, height)), compute_minutes_figure(study, protocol))
-    with suppress(UnavailableError):  # everything is scanned
-        errors = compute_extra_errors_figure(study, protocol)
-        axes = figure.add_axes((0.27, bottom, 0.24, height))
-        draw_panel(axes, errors, errors.panels[0])
-        axes.set_yticks(range(len(errors.labels)), errors.labels, size=min(7, 200 / len(errors.labels)))
-        axes.set_xlabel("Extra error (%), with 95% intervals" if is_noise_known(study) else "Extra error (%)")
-    return figure
+        wrapped = textwrap.wrap(paragraph, LINE_CHARACTERS, break_on_hyphens=False)
+        lines += [("", 0, 0.5), (heading, 9, 1.3), *((line, 0, 1) for line in wrapped)]
+    page, top = _create_blank_page(study), TOP
+    for text, heading_size, height in lines:
+        if top < BOTTOM + LINE_HEIGHT:
+            yield page
+            page, top = _create_blank_page(study), TOP
+        page.text(LEFT, top, text, size=heading_size or 7.5, weight="bold" if heading_size else "normal", va="top")
+        top -= height * LINE_HEIGHT
+    if top < BOTTOM + PLOT_HEIGHT + 0.06:
+        yield page
+        page, top = _create_blank_page(study), TOP
+    bottom, maps = top - 0.03 - PLOT_HEIGHT, compute_map_recovery(study, request)
+    draw_curve(page.add_axes((0.6, bottom, 0.32, PLOT_HEIGHT)), compute_recovery_curve(study, request))
+    axes = page.add_axes((0.24, bottom, 0.27, PLOT_HEIGHT))
+    draw_panel(axes, maps, maps.panels[0])
+    axes.set_yticks(range(len(maps.labels)), maps.labels, size=min(7, 200 / len(maps.labels)))
+    axes.set_xlabel("Recovery (%) and 95% interval; open if inferred")
+    yield page
+
+
+def _create_blank_page(study: Study) -> Figure:
+    page = create_page(study, *A4_MM)
+    page.set_layout_engine("none")
+    return page

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from io import BytesIO
 
 lazy import loky  # unlike multiprocessing, it does not run the caller's script again
+lazy from matplotlib.backends.backend_pdf import PdfPages
 
-from taskonomy_core.allocation.scenario import Scenario
+from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.reporting.protocol_summary import describe_protocol_sections, draw_protocol_summary
@@ -27,9 +29,10 @@ def render_images(study: Study, name: str, data: FigureData, formats: Sequence[s
     return {f"{name}.{suffix}": render_figure(figure, suffix) for suffix in formats}
 
 
-def render_protocol(study: Study, protocol: Scenario) -> dict[str, str | bytes]:
-    sections = describe_protocol_sections(study, protocol)
-    with use_print_style(study):
-        figure = draw_protocol_summary(study, protocol, sections)
+def render_protocol(study: Study, request: PlanRequest) -> dict[str, str | bytes]:
+    sections, buffer = describe_protocol_sections(study, request), BytesIO()
+    with use_print_style(study), PdfPages(buffer) as document:
+        for page in draw_protocol_summary(study, request, sections):
+            document.savefig(page)
     text = "".join(f"{heading}. {paragraph}\n\n" for heading, paragraph in sections.items())
-    return {"protocol.pdf": render_figure(figure, "pdf"), "protocol.txt": text}
+    return {"protocol.pdf": buffer.getvalue(), "protocol.txt": text}

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Provenance = Literal["measured", "surrogate", "simulated", "imported"]
 SplitBy = Literal["subject", "session", "run"]
@@ -15,6 +15,7 @@ PROVENANCE_NOTES: dict[Provenance, str] = {
     "simulated": "Simulated data: drawn at random, not measured. No evidence about the brain.",
     "imported": "Imported table: the distances were computed elsewhere.",
 }
+UNCORRECTED_NOTE = "The scan design is uncorrected."
 SMOKE_RUN_NOTE = "Smoke run (quick preset): not for conclusions."
 
 
@@ -80,6 +81,47 @@ class Training(BaseModel):
     departures: list[str]
 
 
+class ActivationState(BaseModel):
+    name: str
+    task: str
+    label: str
+    paradigm: str
+
+
+class ActivationTask(BaseModel):
+    label: str
+    run_minutes: float
+    run_count: int
+    """Of the median subject."""
+    run_labels: list[str]
+    """By run position; empty where the subjects' runs share no labels."""
+    is_split: bool = False
+    """Whether the two halves of a single run serve as test and retest."""
+
+    @property
+    def estimate_minutes(self) -> float:
+        """The scan time behind one estimate."""
+        return self.run_minutes / (1 + self.is_split)
+
+
+class ActivationSummary(BaseModel):
+    """What the activation tables were made from. Their states may differ from those that have transfers."""
+
+    layout: str
+    method: str
+    """How the estimates were made, for the methods paragraph."""
+    states: list[ActivationState]
+    tasks: dict[str, ActivationTask]
+    contrasts: dict[str, str]
+    """Expressions by name."""
+    channels: list[str]
+    """The measurements of each state. The first is its GLM estimate."""
+    subject_count: int
+    run_count: int
+    region_count: int
+    dropped: dict[str, int]
+
+
 class TableReading(BaseModel):
     """How an imported table was read."""
 
@@ -98,6 +140,9 @@ class Manifest(BaseModel):
     description: str = ""
     data_terms: str = ""
     training: Training | None = None
+    activation: ActivationSummary | None = None
+    no_activation_reason: str = ""
+    """Why the data gave no activation tables."""
     table_reading: TableReading | None = None
     versions: dict[str, str] = {}
     hardware: str = ""
@@ -109,6 +154,8 @@ class Manifest(BaseModel):
         if self.training and (data := self.training.data).split_by != "subject":
             subjects = "one subject" if data.participant_count == 1 else f"{data.participant_count} subjects"
             notes.append(f"Split by {data.split_by}: the results describe {subjects} only.")
+        if self.training and self.training.settings.get("design_correction") is False:
+            notes.append(UNCORRECTED_NOTE)
         if self.training and self.training.preset == "quick":
             notes.append(SMOKE_RUN_NOTE)
         return " ".join(notes)

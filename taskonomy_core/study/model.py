@@ -11,11 +11,23 @@ from math import inf
 import pandas as pd
 
 from taskonomy_core.errors import TaskonomyError, UnavailableError, format_truncated_list
-from taskonomy_core.study.manifest import Manifest
+from taskonomy_core.study.manifest import Manifest, Provenance
+from taskonomy_core.study.schema import ACTIVATION_TABLES
 lazy from taskonomy_core.reporting.methods import list_facts
 
 SOURCE_JOINER = "+"
 BASELINE_KINDS = ("zero", "linear", "linear_fraction")
+NO_TRANSFERS = (
+    "This study has activation tables, but no transfers between reconstruction models. Those need time series in "
+    "blocks, and taskonomy precompute without `maps_only`."
+)
+
+
+def derive_task_labels(states: pd.DataFrame, provenance: Provenance) -> dict[str, str]:
+    """By task: its paradigm's name where the two coincide, else its own."""
+    paradigms = states.groupby("task", sort=False)["paradigm"].unique()
+    counts, is_named = Counter(chain(*paradigms)), provenance == "measured"
+    return {str(t): p[0] if is_named and len(p) == counts[p[0]] == 1 else str(t) for t, p in paradigms.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +79,7 @@ class Study:
 
     @cached_property
     def task_labels(self) -> dict[str, str]:
-        """By task: its paradigm's name where the two coincide, else its own."""
-        paradigms = self.states.assign(task=list(self.tasks.values())).groupby("task", sort=False)["paradigm"].unique()
-        counts = Counter(chain(*paradigms))
-        is_named = self.manifest.provenance == "measured"
-        return {str(t): p[0] if is_named and len(p) == counts[p[0]] == 1 else str(t) for t, p in paradigms.items()}
+        return derive_task_labels(self.states.assign(task=list(self.tasks.values())), self.manifest.provenance)
 
     @cached_property
     def full_labels(self) -> dict[str, str]:
@@ -88,9 +96,15 @@ class Study:
         """What is held out: subject, session or run."""
         return self.manifest.training.data.split_by if self.manifest.training else "subject"
 
+    @property
+    def has_transfers(self) -> bool:
+        return not self.distances.empty
+
     @cached_property
     def transfers(self) -> pd.DataFrame:
         """The mean distance over seeds: target, sources (a sorted tuple), size, distance."""
+        if not self.has_transfers:
+            raise UnavailableError(NO_TRANSFERS)
         rows = self.distances[self.distances["kind"] == "transfer"]
         rows = rows.assign(sources=rows["sources"].map(lambda sources: tuple(sorted(sources))))
         means = rows.groupby(["target", "sources"])["distance"].mean().reset_index()
@@ -155,7 +169,7 @@ class Study:
         return typed if typed in self.task_labels else matches[0]
 
     def __repr__(self) -> str:
-        counts = f"{len(self.states):,} states, {len(self.transfers):,} transfers"
+        counts = f"{len(self.states):,} states, {len(self.transfers) if self.has_transfers else 0:,} transfers"
         return f"<Study {self.manifest.title!r}: {counts}, {self.manifest.provenance}>"
 
     def _repr_html_(self) -> str:
@@ -175,6 +189,15 @@ class Study:
             raise UnavailableError(self.damaged[name])
         if self.manifest.provenance == "imported":
             raise UnavailableError("An imported table holds distances only; this needs trained models.")
+        if name in ACTIVATION_TABLES:
+            raise UnavailableError(
+                f"This study has no activation tables. {reason}"
+                if (reason := self.manifest.no_activation_reason)
+                else "This study has no activation tables. To add them, run taskonomy precompute on its data with "
+                "`maps_only` and its directory as `output_directory`; nothing is trained again."
+            )
+        if not self.has_transfers:
+            raise UnavailableError(NO_TRANSFERS)
         if name == "replication":
             raise UnavailableError(
                 f"This study has not been replicated in other {self.split_by}s. Training with `replicate=True` fits "

@@ -7,6 +7,7 @@ import pyarrow as pa
 from taskonomy_core.errors import format_truncated_list
 
 REQUIRED_TABLES = ("states", "distances")
+ACTIVATION_TABLES = ("activation_covariances", "activation_maps", "activation_regions")
 
 COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "states": {"state": pa.string(), "paradigm": pa.string(), "label": pa.string()},
@@ -45,8 +46,26 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "reconstruction": pa.float32(),
         "hidden": pa.bool_(),
     },
+    "activation_covariances": {
+        "fold": pa.int8(),
+        "held_out": pa.bool_(),
+        "stable": pa.list_(pa.float32()),
+        "noise": pa.list_(pa.float32()),
+        "mean_products": pa.list_(pa.float32()),
+    },
+    "activation_maps": {
+        "state_index": pa.int16(),
+        "statistic": pa.string(),
+        "run_position": pa.int16(),
+        "values": pa.list_(pa.float32()),
+    },
+    "activation_regions": {"region": pa.string(), "scale": pa.float32(), "reliability": pa.float32()},
 }
 COLUMNS["replication"] = {"half": pa.int8()} | COLUMNS["distances"] | COLUMNS["subject_losses"]
+
+
+def create_empty_table(name: str) -> pd.DataFrame:
+    return pa.schema(COLUMNS[name]).empty_table().to_pandas()
 
 
 def conform_table(name: str, table: pa.Table) -> pa.Table:

@@ -15,7 +15,7 @@ from taskonomy_core.errors import TaskonomyError, format_validation_error
 from taskonomy_core.study.manifest import FORMAT_VERSION, Manifest
 from taskonomy_core.study.migration import migrate_manifest
 from taskonomy_core.study.model import Study
-from taskonomy_core.study.schema import COLUMNS, REQUIRED_TABLES, check_rows, conform_table
+from taskonomy_core.study.schema import COLUMNS, REQUIRED_TABLES, check_rows, conform_table, create_empty_table
 
 MANIFEST_FILE = "manifest.json"
 _ADVICE = "Restore it from a copy, or run the same taskonomy precompute command again."
@@ -75,7 +75,9 @@ def _read_directory(directory: Path) -> Study:
     for name in COLUMNS:
         file = directory / f"{name}.parquet"
         if not file.exists():
-            if name in REQUIRED_TABLES:
+            if name == "distances" and manifest.activation and not manifest.training:
+                tables[name] = create_empty_table(name)
+            elif name in REQUIRED_TABLES:
                 raise TaskonomyError(f"{file} is missing. {_ADVICE}")
             continue
         try:
@@ -136,7 +138,8 @@ def _is_study(directory: Path) -> bool:
 def _write_files(study: Study, directory: Path) -> None:
     for name in COLUMNS:
         (directory / f"{name}.parquet").unlink(missing_ok=True)
-    for name, table in {"states": study.states, "distances": study.distances, **study.extras}.items():
+    distances = {"distances": study.distances} if study.has_transfers else {}
+    for name, table in {"states": study.states, **distances, **study.extras}.items():
         check_rows(name, table, study.states)
         arrow = conform_table(name, pa.Table.from_pandas(table, preserve_index=False))
         pq.write_table(arrow, directory / f"{name}.parquet", compression="zstd")

@@ -47,7 +47,7 @@ def test_every_figure_in_every_format_carries_its_provenance(hcp23, working_memo
         assert phrase in methods
     assert all(departure in methods for departure in training.departures)
     assert len(re.findall(rb"/Type /Page\b", bundle.read("protocol.pdf"))) == 1
-    assert b"With 30 minutes per subject, scan" in bundle.read("protocol.txt")
+    assert b"With 30 minutes per participant, scan" in bundle.read("protocol.txt")
     assert b"1U54MH091657" in bundle.read("data-terms.txt")
 
 

@@ -2,11 +2,12 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from precompute.datasets import hcp
-from precompute.datasets.dataset import Event, State
+from precompute.datasets.dataset import Event, Run, State
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.files.records import Record, parse_records
 from precompute.datasets.states import Trial
@@ -108,6 +109,17 @@ def read_ev_directory(directory: Path, states: list[State], exclusions: Exclusio
         else:
             exclusions.add("Event files that are missing", str(directory / f"{state.trial_type}.txt"))
     return events
+
+
+def add_ev_events(run: Run, directory: Path, states: list[State], exclusions: ExclusionLog) -> Run:
+    """`run` with the events of `states`, and with those of its task's cues that have a file."""
+    cues = [state for state in hcp.NUISANCE_STATES if state.task == run.task.upper()]
+    cues = [state for state in cues if (directory / f"{state.trial_type}.txt").exists()]
+    return replace(
+        run,
+        events=read_ev_directory(directory, states, exclusions),
+        nuisance_events=read_ev_directory(directory, cues, exclusions) if cues else (),
+    )
 
 
 def parse_ev(text: str, location: str, exclusions: ExclusionLog) -> list[tuple[float, float]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from precompute.datasets import hcp
 from precompute.datasets.dataset import Dataset, Run
 from precompute.datasets.exclusions import ExclusionLog
-from precompute.datasets.files.events import read_ev_directory
+from precompute.datasets.files.events import add_ev_events
 from precompute.datasets.files.series import SeriesReader
 from precompute.datasets.options import ReadOptions
 from precompute.datasets.variants import choose_variant
@@ -54,12 +54,9 @@ def read(root: Path, options: ReadOptions) -> Dataset:
     for directory, task in tasks.items():
         if series := variants[variant].get(directory):
             subject, states = directory.parts[-4], [state for state in hcp.STATES if state.task == task]
-            events = (
-                read_ev_directory(directory / "EVs", states, exclusions)
-                if options.is_run_selected(subject, task)
-                else []
-            )
-            runs.append(Run(subject, task, str(series), None, events, partial(files.read, series)))
+            run = Run(subject, task, str(series), None, [], partial(files.read, series))
+            is_selected = options.is_run_selected(subject, task)
+            runs.append(add_ev_events(run, directory / "EVs", states, exclusions) if is_selected else run)
         else:
             exclusions.add("Runs without a series", str(directory))
     exclusions.add_subjects_without_runs(

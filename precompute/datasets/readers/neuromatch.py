@@ -10,7 +10,7 @@ from precompute.datasets import hcp
 from precompute.datasets.card import DatasetCard, read_card
 from precompute.datasets.dataset import Dataset, Run, Series
 from precompute.datasets.exclusions import ExclusionLog
-from precompute.datasets.files.events import read_ev_directory
+from precompute.datasets.files.events import add_ev_events
 from precompute.datasets.files.matrices import read_npy, read_numeric_npy
 from precompute.datasets.options import ReadOptions
 from taskonomy_core.errors import TaskonomyError
@@ -58,12 +58,9 @@ def read(root: Path, options: ReadOptions) -> Dataset:
         elif not series.exists():
             exclusions.add("Runs without a series", str(series.parent))
         else:
-            events = (
-                read_ev_directory(event_directory, states, exclusions) if options.is_run_selected(subject, task) else []
-            )
-            runs.append(
-                Run(subject, task, str(series), card.tr_seconds, events, partial(_read_series, series, regions))
-            )
+            run = Run(subject, task, str(series), card.tr_seconds, [], partial(_read_series, series, regions))
+            is_selected = options.is_run_selected(subject, task)
+            runs.append(add_ev_events(run, event_directory, states, exclusions) if is_selected else run)
     exclusions.add_subjects_without_runs(
         (directory for directory in root.glob("subjects/*") if directory.is_dir()), {run.subject for run in runs}
     )

@@ -61,4 +61,4 @@ def regress_confounds(
     signal = series.signal[frames].astype(np.float64)
     with np.errstate(invalid="ignore"):
         signal = signal - design @ (np.linalg.pinv(design, rcond=1e-8) @ (signal - signal.mean(axis=0)))
-    return series._replace(signal=signal, frames=frames)
+    return series._replace(signal=signal, frames=frames, confounds=design)
