@@ -20,6 +20,7 @@ lazy from taskonomy_core.allocation.sweeps import compute_total_cost
 lazy from taskonomy_core.allocation.wording import MINUTES_PURPOSE, get_objective_name
 lazy from taskonomy_core.errors import UnavailableError
 lazy from taskonomy_core.reporting.archive import build_bundle, check_bundle_destination
+lazy from taskonomy_core.statistics.map_recovery import compute_map_recovery
 lazy from taskonomy_core.statistics.protocol import (
     compute_target_seconds,
     describe_protocol,
@@ -124,6 +125,8 @@ def allocate(as_json: bool, **options: Any) -> None:
         answer["minutes_saved"] = compute_total_cost(study, scenario) - allocation.spent
         answer["extra_errors"] = [] if errors is None else json.loads(errors.to_json(orient="records"))
         answer["target_seconds_per_subject"] = compute_target_seconds(study)
+        recovery = compute_map_recovery(study, allocation)
+        answer["map_recovery"] = recovery._asdict() if recovery else None
     click.echo(json.dumps(answer, indent=2))
 
 
@@ -133,6 +136,8 @@ def _format_allocation(
     lines = [f"{study.manifest.title}. {study.manifest.provenance_note}", ""]
     if scenario.in_minutes and allocation.objective is not None:
         lines += [textwrap.fill(describe_protocol(study, scenario, allocation), LINE_WIDTH), ""]
+        if recovery := compute_map_recovery(study, allocation):
+            lines += [textwrap.fill(f"{recovery.text} To plan for these maps, use taskonomy plan.", LINE_WIDTH), ""]
     elif allocation.caveat:
         lines += [allocation.caveat, ""]
     lines.append(f"Status:          {allocation.status}")

@@ -16,6 +16,7 @@ from taskonomy_core.allocation.wording import (
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.plotting import allocation_graph, forest
 from taskonomy_core.plotting.extra_errors import compute_extra_errors_figure
+from taskonomy_core.statistics.map_recovery import compute_map_recovery
 from taskonomy_core.statistics.protocol import describe_protocol
 
 from ..session import Session
@@ -46,6 +47,8 @@ def show_page(session: Session) -> None:
         show_answer((describe_protocol if scenario.in_minutes else describe_allocation)(study, scenario, allocation))
     if allocation.status != "infeasible":
         with figure_column:
+            if scenario.in_minutes and (recovery := compute_map_recovery(study, allocation)):
+                st.markdown(escape_markdown(f"{recovery.text} To plan for these maps, use the Protocol page."))
             _show_solution(session)
         side.caption(escape_markdown(_describe_last_change(session, allocation)))
     elif (limit := allocation.smallest_budget) is not None:

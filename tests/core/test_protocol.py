@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from precompute.datasets import hcp
-from taskonomy_core import allocate, statistics
+from taskonomy_core import allocate, plan_protocol, statistics
 from taskonomy_core.allocation.scenario import create_scenario
 from taskonomy_core.allocation.wording import tabulate_alternatives
 from taskonomy_core.errors import TaskonomyError
@@ -94,6 +94,17 @@ def test_thirty_minutes_on_hcp23_in_one_command(hcp23):
     text = " ".join(run_cli("allocate", "hcp23", "--minutes", 30, "--max-sources", 2).stdout.split())
     assert f"worst served is {hcp23.full_labels[max(ratios, key=ratios.get)]}" in text
     assert ("With 30 minutes per subject, train on" in text, answer["purpose"] in text) == (True, True)
+
+
+def test_the_answer_says_what_its_tasks_recover_of_individual_maps(hcp23, tmp_path):
+    answer = json.loads(run_cli("allocate", "hcp23", "--minutes", 30, "--json").stdout)
+    plan, found = plan_protocol(hcp23, runs=dict.fromkeys(answer["tasks"], 2)), answer["map_recovery"]
+    assert (found["recovery"], found["low"], found["high"]) == (plan.recovery, plan.low, plan.high)
+    assert "Story" in found["text"].partition("Lost")[2]
+    assert found["text"] in " ".join(run_cli("allocate", "hcp23", "--minutes", 30).stdout.split())
+    (table := tmp_path / "table.csv").write_text("target,sources,distance\na,b,1\nb,a,2\n")
+    flags = ["--minutes=1", "--task-minutes=a=1", "--task-minutes=b=1", "--json"]
+    assert json.loads(run_cli("allocate", table, *flags).stdout)["map_recovery"] is None
 
 
 def test_tasks_can_be_required_and_their_minutes_overridden(hcp23):
