@@ -91,6 +91,7 @@ def run_case(case: str, seed: int, arguments: argparse.Namespace) -> dict:
             dataset = open_dataset(directory)
         settings = load_settings(
             arguments.preset,
+            arguments.config,
             model=arguments.model,
             pool_size=5 if case in ("null", DESIGN) else 1,
             **{"balance": "none"} if case == "unbalanced" else {},
@@ -119,6 +120,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the real dataset of the design case")
     parser.add_argument("--keep", type=Path, help="a directory for the studies, from which a later run resumes")
     parser.add_argument("--preset", choices=list(PRESETS), default="cpu")
+    parser.add_argument("--config", type=Path, help="a TOML file that overrides the preset")
     parser.add_argument("--model", default="autoencoder")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--json", action="store_true")
