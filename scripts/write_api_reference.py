@@ -12,6 +12,8 @@ from taskonomy_core import plotting, reporting, statistics
 
 OUTPUT_FILE = Path(__file__).parents[1] / "docs" / "api.md"
 METHODS = {
+    "ActivationEstimates": ["from_dataset", "from_arrays", "from_path"],
+    "ActivationModel": ["from_study", "fit", "predict", "summarize_prediction", "plot_subject"],
     "Dataset": ["from_arrays", "select"],
     "TransferTaskonomy": ["fit", "transform"],
     "TransferModel": ["fit", "predict", "transfer", "encode", "compute_gradients", "describe"],

@@ -5,6 +5,7 @@ import click
 from .analyze import allocate, compare, export
 from .errors import ErrorHandlingGroup
 from .plan import plan
+from .predict import predict
 from .serve import dashboard
 from .simulate import simulate
 from .train import inspect, precompute
@@ -19,5 +20,5 @@ def main() -> None:
     """
 
 
-for command in (dashboard, simulate, inspect, precompute, plan, allocate, export, compare):
+for command in (dashboard, simulate, inspect, precompute, plan, predict, allocate, export, compare):
     main.add_command(command)

@@ -32,6 +32,7 @@ lazy from taskonomy_core.text import parse_amounts
 
 from ..flags import translate_parameters
 from .options import combine_options, split_commas
+from .plan import map_weight_option, protocol_options
 
 table_options = combine_options(
     click.option(
@@ -183,11 +184,14 @@ def _format_allocation(
 @click.option("--budget", type=float, show_default="a third of the states", help=BUDGET_HELP)
 @click.option("--max-sources", type=int, show_default="2", help=SOURCES_HELP)
 @constraint_options
+@protocol_options
+@map_weight_option
 @click.option("--compare", "other", type=click.Path(path_type=Path), help="A second study to compare with.")
 def export(out: Path, other: Path | None, **options: Any) -> None:
-    """Write the figure bundle: Figs. 2 to 4 and the statistics for print, their numbers, and an offline report.
+    """Write the figure bundle: the scanning protocol, Figs. 2 to 4, the statistics, their numbers and a report.
 
-    STUDY is as for allocate. A figure for which the study has no data is left out, with the reason.
+    STUDY is as for allocate. A figure for which the study has no data is left out, with the reason. The
+    protocol takes --minutes, and with it --require and --exclude.
     """
     if out.suffix.lower() != ".zip":
         raise click.ClickException(f"--out is {out}, but the bundle is a zip archive. Give a name that ends in .zip.")

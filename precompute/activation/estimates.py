@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from precompute.activation.layouts import ImageTemplate
 from precompute.datasets.dataset import Dataset, Origin
 from precompute.datasets.exclusions import ExclusionLog
+from precompute.datasets.options import ReadOptions
+from precompute.datasets.readers import open_dataset
+from taskonomy_core.errors import validate_parameters
 from taskonomy_core.study.manifest import ActivationState
 lazy from precompute.activation.from_arrays import read_estimate_arrays
 lazy from precompute.activation.from_dataset import estimate_dataset
+lazy from precompute.activation.from_table import is_estimates_table, read_estimates_table
 
 WHOLE_RUN = -1  # in the column half
 
@@ -21,7 +27,7 @@ WHOLE_RUN = -1  # in the column half
 class ActivationEstimates:
     """A map for each subject, run and state.
 
-    Create it with `from_dataset` or `from_arrays`.
+    Create it with `from_dataset`, `from_arrays` or `from_path`.
 
     Attributes
     ----------
@@ -45,6 +51,8 @@ class ActivationEstimates:
     families: dict[str, str] = field(default_factory=dict)
     connectivity: dict[tuple[str, str, str], np.ndarray] = field(default_factory=dict)
     """By subject, task and run; see `factorize_connectivity`."""
+    template: ImageTemplate | None = None
+    """Where the regions are voxels or vertices."""
 
     def __repr__(self) -> str:
         return (
@@ -67,6 +75,27 @@ class ActivationEstimates:
         ActivationEstimates
         """
         return estimate_dataset(dataset, show_progress)
+
+    @classmethod
+    def from_path(cls, path: str | Path, show_progress: bool = False, **options: Any) -> ActivationEstimates:
+        """Read a table of first-level estimates, or fit a GLM to every run of a dataset on disk.
+
+        Parameters
+        ----------
+        path : path
+            A table with the columns subject, run, task, state, map and minutes, or anything that `open_dataset` reads.
+        show_progress : bool, default False
+        **options
+            As for `open_dataset`. A table of estimates takes atlas, tasks, subjects, states, exclude_states and
+            families.
+
+        Returns
+        -------
+        ActivationEstimates
+        """
+        if is_estimates_table(table := Path(path).expanduser()):
+            return read_estimates_table(table, validate_parameters(ReadOptions, options), show_progress)
+        return estimate_dataset(open_dataset(path, **options), show_progress)
 
     @classmethod
     def from_arrays(

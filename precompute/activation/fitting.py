@@ -10,12 +10,12 @@ import pandas as pd
 from precompute.activation.covariances import compute_block_covariances, fit_covariances, sum_products, weight_subject
 from precompute.activation.estimates import ActivationEstimates
 from precompute.activation.group_maps import CHANNELS, GroupMaps, MapMoments, RunningMoments, append_run_mean
-from precompute.activation.selection import FOLD_COUNT, RetestSelection, select_retests
+from precompute.activation.selection import RetestSelection, select_retests
 from precompute.datasets import hcp
 from precompute.preprocessing.survey import map_in_threads
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.planning.contrasts import parse_contrasts
-from taskonomy_core.planning.covariances import CrossValidation
+from taskonomy_core.planning.covariances import FOLD_COUNT, CrossValidation
 from taskonomy_core.study import Manifest, Study
 from taskonomy_core.study.manifest import ActivationSummary
 from taskonomy_core.study.schema import create_empty_table

@@ -54,7 +54,7 @@ def normalize_labels(labels: pd.DataFrame, source: str) -> pd.DataFrame:
 
 def normalize_run(run: str) -> str:
     """run-01, 01 and a spreadsheet's 1.0 are one run."""
-    return re.sub(r"(?<!\d)0+(?=\d)", "", normalize_name(run).removesuffix(".0")).removeprefix("run").lstrip("-_ ")
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"\b(run|dir)[-_ ]?", "", normalize_name(run).removesuffix(".0")))
 
 
 def define_states(labels: pd.DataFrame, known: Iterable[State] = hcp.STATES) -> tuple[pd.Series, list[ActivationState]]:

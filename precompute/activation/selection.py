@@ -12,11 +12,11 @@ from precompute.activation.subjects import SubjectReader
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.randomness import create_generator
 from taskonomy_core.errors import TaskonomyError, UnavailableError, format_truncated_list
+from taskonomy_core.planning.covariances import FOLD_COUNT
 from taskonomy_core.planning.request import MAX_RUNS
 from taskonomy_core.study.manifest import ActivationState, ActivationTask
 from taskonomy_core.study.model import derive_task_labels
 
-FOLD_COUNT = 5
 MAX_BLOCKS_PER_FOLD = 4
 MIN_BLOCK_FAMILIES = 3  # where a fold has several blocks
 MAX_STATES = 300

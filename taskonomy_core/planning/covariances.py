@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+FOLD_COUNT = 5
 ALL_SUBJECTS = -1  # in the column fold
 
 
@@ -35,10 +36,6 @@ class CrossValidation(NamedTuple):
     """(blocks, features, features). A block is a group of one fold's subjects, and a replicate of the jackknife."""
     block_folds: np.ndarray
 
-    @property
-    def fold_count(self) -> int:
-        return len(self.training) - 1
-
     def scale_noise(self, variance_factors: np.ndarray) -> Self:
         return self._replace(
             training=[covariances.scale_noise(variance_factors) for covariances in self.training],
@@ -46,7 +43,7 @@ class CrossValidation(NamedTuple):
         )
 
     def to_table(self) -> pd.DataFrame:
-        folds = [*range(self.fold_count), ALL_SUBJECTS]
+        folds = [*range(FOLD_COUNT), ALL_SUBJECTS]
         rows = [
             (fold, False, *map(_pack_triangle, (*covariances, products)))
             for fold, covariances, products in zip(folds, self.training, self.mean_products, strict=True)

@@ -9,12 +9,14 @@ from scipy.special import stdtrit
 
 from taskonomy_core.planning.battery import Battery
 from taskonomy_core.planning.contrasts import Contrast
-from taskonomy_core.planning.covariances import Covariances
+from taskonomy_core.planning.covariances import FOLD_COUNT, Covariances
 from taskonomy_core.planning.posterior import Posterior, compute_contrast_variances, compute_held_out_explained
 
 MAX_CACHED_SCORES = 4096
 TAIL_PROBABILITY = 0.025
 STRICT_TAIL_PROBABILITY = 0.001
+# The jackknife misses the variance of the fitted model. Nadeau and Bengio's (2003) correction for k folds restores it.
+TRAINING_INFLATION = 1 + FOLD_COUNT / (FOLD_COUNT - 1)
 MIN_RELIABILITY = 0.05  # of one estimate; below it, a recovery is a ratio of two noise terms
 
 
@@ -41,9 +43,11 @@ class Jackknife(NamedTuple):
         used = weights > 0
         return Jackknife(*(part[..., used] @ weights[used] / weights.sum() for part in self))
 
-    def compute_margin(self, tail_probability: float = TAIL_PROBABILITY) -> np.ndarray:
+    def compute_margin(
+        self, tail_probability: float = TAIL_PROBABILITY, inflation: float = TRAINING_INFLATION
+    ) -> np.ndarray:
         degrees = len(self.replicates) - 1
-        return stdtrit(degrees, 1 - tail_probability) * np.sqrt(degrees * self.replicates.var(axis=0))
+        return stdtrit(degrees, 1 - tail_probability) * np.sqrt(inflation * degrees * self.replicates.var(axis=0))
 
     def to_shares(self) -> np.ndarray:
         """(3, ...): the value and its 95% interval, within 0 and 1."""
@@ -90,7 +94,7 @@ class Scorer:
         return compute_held_out_explained(gains, self.coefficients, held_out)
 
     def score_observation(self, observation: np.ndarray) -> Jackknife:
-        return self.score_observations([observation] * self.cross_validation.fold_count)
+        return self.score_observations([observation] * FOLD_COUNT)
 
     def score_protocols(self, protocols: Sequence[np.ndarray]) -> Jackknife:
         """By map, for each fold's own protocol."""
@@ -126,4 +130,4 @@ def _test_reliability(
     """A t-test of the blocks' own reliabilities, which one noisy subject cannot dominate."""
     by_block = (stable / (stable + noise).clip(np.finfo(np.float32).tiny)).clip(-1, 1)
     mean = Jackknife.from_ratio(by_block, np.ones_like(by_block))
-    return (mean.value > mean.compute_margin(tail_probability)) & (stable.sum(0) > minimum * (stable + noise).sum(0))
+    return (mean.value > mean.compute_margin(tail_probability, 1)) & (stable.sum(0) > minimum * (stable + noise).sum(0))

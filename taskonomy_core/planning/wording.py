@@ -6,6 +6,7 @@ import pandas as pd
 
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.contrasts import parse_contrasts
+from taskonomy_core.planning.covariances import FOLD_COUNT
 from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.planning.result import MapRecovery, ProtocolPlan
 from taskonomy_core.study import Study
@@ -89,8 +90,7 @@ def describe_recovery(study: Study, plan: ProtocolPlan) -> str:
 def describe_ties(study: Study, plan: ProtocolPlan) -> str:
     if plan.agreeing_folds is None:
         return ""
-    fold_count = load_battery(study).cross_validation.fold_count
-    sentences = [f"{plan.agreeing_folds} of {fold_count} cross-validation folds chose this protocol."]
+    sentences = [f"{plan.agreeing_folds} of {FOLD_COUNT} cross-validation folds chose this protocol."]
     if ties := [alternative for alternative in plan.alternatives if alternative.is_tie]:
         closest = max(ties, key=lambda alternative: alternative.difference)
         sentences.append(
@@ -154,8 +154,9 @@ def describe_method(study: Study) -> str:
         "regions, less the group mean of its run position, and each region was scaled by its standard deviation. The "
         "covariance between different runs was taken as stable and the rest as noise, and maps were estimated by their "
         f"best linear predictor from the channels {join_with_and(summary.channels)}. {RECOVERY_DEFINITION} Means, "
-        f"scales, covariances and the choice of protocol were fitted inside each of {cross_validation.fold_count} "
-        f"folds; intervals are from the jackknife over {len(cross_validation.block_folds)} groups of held-out subjects."
+        f"scales, covariances and the choice of protocol were fitted inside each of {FOLD_COUNT} "
+        f"folds; intervals are from the jackknife over {len(cross_validation.block_folds)} groups of held-out "
+        "subjects, with Nadeau and Bengio's correction."
     )
 
 

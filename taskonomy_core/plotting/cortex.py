@@ -22,14 +22,15 @@ class Cortex(NamedTuple):
 def match_glasser_regions(regions: list[str]) -> Cortex | None:
     """None unless the regions are Glasser's, spelled as HCP (R_V1_ROI), Neuromatch (R_V1) or XCP-D (Right_V1) do."""
     names, pixels = _load_image()
-    positions = {_normalize_region(region): position for position, region in enumerate(regions)}
-    keys = [_normalize_region(name) for name in names]
+    positions = {normalize_region(region): position for position, region in enumerate(regions)}
+    keys = [normalize_region(name) for name in names]
     if not positions.keys() <= set(keys):
         return None
     return Cortex(np.array([-1, *(positions.get(key, -1) for key in keys)])[pixels])
 
 
-def _normalize_region(name: str) -> str:
+def normalize_region(name: str) -> str:
+    """The same for R_V1_ROI, R_V1 and Right_V1."""
     return re.sub(r"^([lr])(?:eft|ight)?_|_roi$", r"\1", name.casefold())
 
 

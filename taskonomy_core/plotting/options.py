@@ -17,8 +17,9 @@ DEFAULT_MINUTES_SHARE = 2 / 3  # of the time for scanning everything
 
 
 def resolve_target(study: Study, target: str | None) -> str:
-    state = study.targets[0] if target is None else study.find_state(target, "target")
-    if state not in study.targets:
+    targets = study.targets
+    state = targets[0] if target is None else study.find_state(target, "target")
+    if state not in targets:
         raise TaskonomyError(f"`target`: No transfer leads to {study.labels[state]}.")
     return state
 

@@ -1,5 +1,7 @@
 """A study in words: its facts, and a methods paragraph filled in from its manifest."""
 
+from contextlib import suppress
+
 from taskonomy_core.allocation import Scenario
 from taskonomy_core.allocation.wording import (
     MINUTES_PURPOSE,
@@ -9,6 +11,7 @@ from taskonomy_core.allocation.wording import (
     get_objective_name,
 )
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.planning.wording import describe_method, format_count
 from taskonomy_core.statistics.agreement import describe_reliability
 from taskonomy_core.statistics.measurements import is_noise_known
 from taskonomy_core.statistics.replication import describe_replication, has_halves
@@ -20,12 +23,21 @@ CITATION = "Xia, Li, Zhang and Guo (2026), Beyond Single-Source Cognitive Taskon
 
 
 def list_facts(study: Study) -> dict[str, str]:
+    listed = {"Provenance": study.manifest.provenance, "States": f"{len(study.state_names):,}"}
+    listed |= _list_transfer_facts(study) if study.has_transfers else {"Transfers": "none"}
+    if summary := study.manifest.activation:
+        listed["Activation estimates"] = (
+            f"{summary.run_count:,} runs of {format_count(len(summary.tasks), 'task')} in {summary.subject_count:,} "
+            f"subjects and {summary.region_count:,} regions"
+        )
+    return listed
+
+
+def _list_transfer_facts(study: Study) -> dict[str, str]:
     sizes = study.transfers["size"]
     gold = 0 if study.manifest.provenance == "imported" else len(study.own_distances)
     parts = {"gold": gold, "single-source": (sizes == 1).sum(), "multi-source": (sizes > 1).sum()}
     listed = {
-        "Provenance": study.manifest.provenance,
-        "States": f"{len(study.state_names):,}",
         "Models" if gold else "Transfers": (
             f"{gold + len(sizes):,} ({', '.join(f'{count:,} {kind}' for kind, count in parts.items() if count)})"
         ),
@@ -52,7 +64,16 @@ def describe_trust(study: Study) -> str:
 
 
 def describe_methods(study: Study, scenario: Scenario | None = None) -> str:
-    """`scenario` is the allocation that the figures show."""
+    """A paragraph on the transfers and one on the activation tables. `scenario` is the allocation in the figures."""
+    manifest = study.manifest
+    paragraphs = [_describe_transfers(study, scenario)] if study.has_transfers else []
+    with suppress(UnavailableError):
+        introduction = [] if paragraphs else [manifest.provenance_note, manifest.description]
+        paragraphs.append(" ".join(filter(None, [*introduction, describe_method(study)])))
+    return "\n\n".join(paragraphs)
+
+
+def _describe_transfers(study: Study, scenario: Scenario | None) -> str:
     manifest = study.manifest
     analysis = (
         "Affinities are distances standardised within each target and set size, with the sign reversed. Allocations "

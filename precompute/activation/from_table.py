@@ -1,0 +1,128 @@
+"""A table of first-level estimates: a row per map, with its subject, run, task, state, file and run length."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from precompute.activation.estimates import WHOLE_RUN, ActivationEstimates
+from precompute.activation.from_arrays import GIVEN_METHOD, GIVEN_ORIGIN, summarize_run_minutes
+from precompute.activation.labels import LABEL_COLUMNS, define_states, normalize_labels
+from precompute.activation.map_files import MapReader, list_map_files
+from precompute.activation.map_store import MapStore
+from precompute.datasets.exclusions import ExclusionLog
+from precompute.datasets.files.archives import is_archive
+from precompute.datasets.files.families import read_families
+from precompute.datasets.files.records import read_records
+from precompute.datasets.options import ReadOptions, normalize_subject, normalize_task
+from taskonomy_core.errors import TaskonomyError, format_truncated_list
+from taskonomy_core.text import MISSING_WORDS, normalize_name, parse_numbers
+
+USED_OPTIONS = {"atlas", "tasks", "subjects", "states", "exclude_states", "families", "cache"}
+MAX_READER_THREADS = 4
+_HEADINGS = {
+    "subject": ("subject", "subject_id", "sub", "participant", "participant_id"),
+    "run": ("run", "run_id"),
+    "task": ("task",),
+    "state": ("state", "condition", "trial_type"),
+    "map": ("map", "map_file", "map_path"),
+    "minutes": ("minutes", "run_minutes"),
+    "session": ("session", "ses", "session_id"),
+}
+_REQUIRED = (*LABEL_COLUMNS, "map", "minutes")
+
+
+def is_estimates_table(path: Path) -> bool:
+    """By its column map, which no table of runs has."""
+    try:
+        return path.is_file() and not is_archive(path) and read_records(path, _HEADINGS, ["map"], True) == []
+    except TaskonomyError:
+        return False
+
+
+def read_estimates_table(table: Path, options: ReadOptions, show_progress: bool) -> ActivationEstimates:
+    if unused := sorted(options.model_fields_set - USED_OPTIONS):
+        raise TaskonomyError(f"{table} is a table of estimates, where `{unused[0]}` has no use. Leave it out.")
+    exclusions = ExclusionLog()
+    labels = _select_rows(_read_rows(table, options, exclusions), options, exclusions)
+    if labels.empty:
+        raise TaskonomyError(f"{table} lists no map that is selected. Give a row for each subject, run and state.")
+    run_minutes = summarize_run_minutes(labels, labels["minutes"], f"The column minutes of {table}")
+    store, files = MapStore(options.loaded_atlas), labels["map"].tolist()
+    has_values = []
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, MAX_READER_THREADS)) as executor:
+        maps = executor.map(MapReader().read, files, buffersize=2 * MAX_READER_THREADS)
+        progress = tqdm(maps, "reading maps", len(files), False, delay=2, disable=None if show_progress else True)
+        for file, found in zip(files, progress, strict=True):
+            store.append(file, found)
+            has_values.append(not np.isnan(found.values).all())
+            exclusions.add("Maps without any value", str(file), not has_values[-1])
+    labels = labels.reset_index(drop=True)[has_values]
+    if labels.empty:
+        raise TaskonomyError(f"Every map of {table} is empty or zero. Check the first-level analysis.")
+    state_names, states = define_states(labels)
+    return ActivationEstimates(
+        labels=labels[LABEL_COLUMNS].assign(state=state_names, half=WHOLE_RUN),
+        read_rows=store.read_rows,
+        regions=tuple(store.regions),
+        states=states,
+        run_minutes=run_minutes,
+        layout="Table of estimates",
+        method=GIVEN_METHOD,
+        origin=GIVEN_ORIGIN,
+        exclusions=exclusions,
+        families=read_families(options.families, set(labels["subject"]), exclusions) if options.families else {},
+        template=store.get_template(),
+    )
+
+
+def _read_rows(table: Path, options: ReadOptions, exclusions: ExclusionLog) -> pd.DataFrame:
+    """Indexed by line. The maps of rows that are not selected may be absent."""
+    records = read_records(table, _HEADINGS, _REQUIRED)
+    minutes = parse_numbers([(line, cells["minutes"]) for line, cells, _ in records], str(table), "a run's minutes")
+    rows: dict[Path, dict] = {}
+    for (line, cells, _), length in zip(records, minutes, strict=True):
+        location, written = f"{table}, line {line}", cells["map"]
+        if written.casefold() in MISSING_WORDS:
+            exclusions.add("Rows without a map", location)
+            continue
+        file = table.parent / Path(written.replace("\\", "/").replace("\0", "")).expanduser()
+        if options.is_run_selected(cells["subject"], cells["task"]) and not file.is_file():
+            raise TaskonomyError(
+                f"{location}: the map {written!r} does not exist. Give paths from the table's own directory, or "
+                "absolute ones."
+            )
+        row = {column: cells[column] for column in LABEL_COLUMNS}
+        row["run"] = f"{cells['session']} {cells['run']}".strip()
+        first, *_ = list_map_files(file)
+        earlier = rows.setdefault(first.resolve(), row | {"map": first, "minutes": length, "line": line})
+        if earlier["line"] != line and any(earlier[column] != row[column] for column in LABEL_COLUMNS):
+            raise TaskonomyError(f"{table}, lines {earlier['line']} and {line} both list {written}. Keep one.")
+        exclusions.add("Rows that stand twice, or list the other hemisphere", location, earlier["line"] != line)
+    frame = pd.DataFrame(rows.values(), columns=[*LABEL_COLUMNS, "map", "minutes", "line"]).set_index("line")
+    return normalize_labels(frame, f"{table}, line") if rows else frame
+
+
+def _select_rows(labels: pd.DataFrame, options: ReadOptions, exclusions: ExclusionLog) -> pd.DataFrame:
+    is_selected = pd.Series(True, labels.index)
+    filters = (
+        ("tasks", "task", normalize_task),
+        ("subjects", "subject", normalize_subject),
+        ("states", "state", normalize_name),
+        ("exclude_states", "state", normalize_name),
+    )
+    for parameter, column, normalize in filters:
+        keys = pd.Series([normalize(text) for text in labels[column]], labels.index)
+        if unknown := [name for name in getattr(options, parameter) if normalize(name) not in set(keys)]:
+            raise TaskonomyError(
+                f"The table has no {column} {format_truncated_list(unknown)}. Choose `{parameter}` from "
+                f"{format_truncated_list(labels[column].unique(), 30)}."
+            )
+        if requested := [normalize(name) for name in getattr(options, parameter)]:
+            is_selected &= keys.isin(requested) != (parameter == "exclude_states")
+    for file in labels.loc[~is_selected, "map"]:
+        exclusions.add("Maps that were not selected", str(file))
+    return labels[is_selected]
