@@ -1,10 +1,15 @@
 """Opening whatever the user calls a study: a study directory or a table of transfers."""
 
+import inspect
 import json
+from annotationlib import Format
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -50,6 +55,8 @@ def load_study(path: str | Path | pd.DataFrame, *, values: Values | None = None,
             require_choice(name, value, get_args(choices))
     if isinstance(path, pd.DataFrame):
         return import_table(_serialize_frame(path), "DataFrame", values, rows)
+    if not isinstance(path, str | PathLike):
+        raise TaskonomyError(f"`path` must be a path, a study's name or a DataFrame; found {type(path).__name__}.")
     path = find_study(path)
     if path.is_dir():
         return read_study(path)
@@ -60,6 +67,31 @@ def load_study(path: str | Path | pd.DataFrame, *, values: Values | None = None,
         return read_study(path.parent)
     with path.open("rb") as stream:
         return import_table(stream, str(path), values, rows)
+
+
+def resolve_study(value: object, parameter: str = "study") -> Study:
+    if isinstance(value, Study):
+        return value
+    if isinstance(value, str | Path | pd.DataFrame):
+        return load_study(value)
+    hint = " Give its attribute study_." if hasattr(value, "study_") else ""
+    raise TaskonomyError(f"`{parameter}` must be a Study, or its name or path; found {type(value).__name__}.{hint}")
+
+
+def resolve_study_arguments[Function: Callable[..., Any]](function: Function) -> Function:
+    """Let each parameter of `function` that is annotated as a `Study` take whatever `load_study` opens."""
+    signature = inspect.signature(function, annotation_format=Format.STRING)
+    parameters = [p for p in signature.parameters.values() if p.annotation in ("Study", "Study | None")]
+
+    @wraps(function)
+    def call_with_studies(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        for parameter in parameters:
+            if (value := bound.arguments.get(parameter.name, parameter.default)) is not parameter.default:
+                bound.arguments[parameter.name] = resolve_study(value, parameter.name)
+        return function(*bound.args, **bound.kwargs)
+
+    return cast(Function, call_with_studies)
 
 
 def _serialize_frame(frame: pd.DataFrame) -> BytesIO:

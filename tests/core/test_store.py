@@ -47,11 +47,12 @@ def test_bad_manifest(directory, change, message):
     [
         (lambda table: table.drop(columns="distance"), "lacks the columns distance"),
         (lambda table: table.assign(distance=float("nan")), "missing, negative or infinite"),
-        (lambda table: table.replace({"target": {"WM_0bk_body": "other"}}), "states that states.parquet lacks: other"),
+        (lambda table: table.replace({"target": {"SIM_s01": "other"}}), "states that states.parquet lacks: other"),
         (lambda table: pd.concat([table, table], ignore_index=True), "stands twice"),
     ],
 )
-def test_bad_distances(directory, change, message):
+def test_bad_distances(tmp_path, change, message):
+    directory = shutil.copytree(ROOT / "tests" / "core" / "format-3", tmp_path / "study")
     change(pd.read_parquet(directory / "distances.parquet")).to_parquet(directory / "distances.parquet")
     with pytest.raises(TaskonomyError, match=f"distances.parquet is damaged: .*{message}"):
         load_study(directory)
@@ -129,7 +130,7 @@ def test_shipped_studies_with_pandas_alone(name, counts):
         assert max(means["gold"], means["transfer"]) < means["linear_fraction"] < means["zero"]
 
 
-@pytest.mark.parametrize(("version", "table_count"), [(1, 7), (2, 8)])
+@pytest.mark.parametrize(("version", "table_count"), [(1, 7), (2, 8), (3, 10)])
 def test_a_study_of_an_earlier_format_opens_whole(tmp_path, version, table_count):
     """Never write these directories again: they stand for the studies that users hold."""
     directory = ROOT / "tests" / "core" / f"format-{version}"
@@ -144,7 +145,8 @@ def test_a_study_of_an_earlier_format_opens_whole(tmp_path, version, table_count
     )
     assert {name for name in stored if stored[name] != migrated[name]} == {"format_version"}
     data = study.manifest.training.data
-    assert study.manifest.training.model == "autoencoder"
+    assert study.manifest.training.model == ("linear" if version == 3 else "autoencoder")
+    assert not study.damaged
     assert ("high-pass" in describe_methods(study)) == (version > 1)
     if version == 1:
         assert set(data.training_windows.values()) == {data.blocks_per_state * data.windows_per_block}

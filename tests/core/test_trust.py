@@ -114,8 +114,13 @@ def test_the_baselines_table_and_sentence_match_the_stored_losses(hcp23):
 @pytest.fixture(scope="module")
 def unlearned(working_memory):
     distances = working_memory.distances.copy()
-    distances.loc[(distances["kind"] == "zero") & (distances["target"] == "WM_2bk_body"), "loss"] = 0.1
-    return replace(working_memory, distances=distances)
+    is_changed = (distances["kind"] == "zero") & (distances["target"] == "WM_2bk_body")
+    distances.loc[is_changed, ["loss", "distance"]] *= 0.1
+    subject_losses = working_memory.get_table("subject_losses")
+    subject_losses = subject_losses.assign(losses=subject_losses["losses"] * np.where(is_changed, 0.1, 1))
+    return replace(
+        working_memory, distances=distances, extras=working_memory.extras | {"subject_losses": subject_losses}
+    )
 
 
 @pytest.mark.parametrize(
