@@ -74,11 +74,14 @@ class CheckpointStore:
             return fingerprint if isinstance(fingerprint, dict) else None
         return None
 
+    def list_saved_files(self) -> list[Path]:
+        files = [*self.directory.glob("results/*"), *self.directory.glob("weights/*")]
+        return [file for file in files if _SAVED_NAME.fullmatch(file.name)]
+
     def write_fingerprint(self, fingerprint: dict[str, Any]) -> None:
-        if not self.read_fingerprint():  # then nothing says which settings and data the saved work came from
-            for file in [*self.directory.glob("results/*"), *self.directory.glob("weights/*")]:
-                if _SAVED_NAME.fullmatch(file.name):
-                    file.unlink()
+        if not self.read_fingerprint():  # then nothing says which settings, data and code the saved work came from
+            for file in self.list_saved_files():
+                file.unlink()
         self._write("fingerprint.json", json.dumps(fingerprint, indent=2).encode())
 
     def has_table(self, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +18,13 @@ from precompute.execution.threads import open_thread_executor
 from precompute.execution.work_item import read_results
 from precompute.experiment.context import Experiment
 from precompute.experiment.departures import list_departures
-from precompute.experiment.fingerprint import check_fingerprint, create_fingerprint
+from precompute.experiment.fingerprint import (
+    CodeFingerprint,
+    check_fingerprint,
+    compute_on_worker,
+    create_code_fingerprint,
+    create_fingerprint,
+)
 from precompute.experiment.items import ExperimentItem
 from precompute.experiment.plan import Plan, Pools
 from precompute.experiment.results import (
@@ -69,13 +76,14 @@ def build_study(
     """
     checkpoints, settings = CheckpointStore(Path(output_directory)), data.settings
     experiment = Experiment(data, model_class or load_model_class(settings.model), job.device)
+    code = create_code_fingerprint(experiment.model_class)
     model = experiment.create_model()
     if job.workers and job.scheduler:
         raise TaskonomyError("Give `workers` for this machine or `scheduler` for a cluster, not both.")
     check_study_destination(checkpoints.study_directory)
     with nullcontext(1) if job.scheduler else model.reserve_workers() as thread_count, checkpoints.lock():
-        plan, existing = create_plan(data, checkpoints, job)
-        checkpoints.write_fingerprint(create_fingerprint(settings.model_dump(), data.summary))
+        plan, existing = create_plan(data, checkpoints, job, code)
+        checkpoints.write_fingerprint(create_fingerprint(settings.model_dump(), data.summary) | {"code": code})
         unit_costs = model.get_relative_costs()
 
         def get_cost(item: ExperimentItem) -> float:
@@ -83,7 +91,8 @@ def build_study(
 
         if job.workers or job.scheduler:
             without_folds = replace(experiment, data=replace(data))
-            executor = open_dask_executor(without_folds.compute, checkpoints, job.workers, job.scheduler)
+            compute = partial(compute_on_worker, without_folds, code)
+            executor = open_dask_executor(compute, checkpoints, job.workers, job.scheduler)
         else:
             executor = open_thread_executor(experiment.compute, checkpoints, thread_count)
         with (
@@ -118,9 +127,12 @@ def build_study(
     return study
 
 
-def create_plan(data: PreparedData, checkpoints: CheckpointStore, job: Job) -> tuple[Plan, Manifest | None]:
+def create_plan(
+    data: PreparedData, checkpoints: CheckpointStore, job: Job, code: CodeFingerprint | None = None
+) -> tuple[Plan, Manifest | None]:
     """The plan, and the manifest of any existing study. Running again never takes anything out of a study."""
-    existing = check_fingerprint(checkpoints, create_fingerprint(data.settings.model_dump(), data.summary))
+    code = code or create_code_fingerprint(load_model_class(data.settings.model))
+    existing = check_fingerprint(checkpoints, create_fingerprint(data.settings.model_dump(), data.summary), code)
     previous = existing.training if existing else None
     if existing and not previous:
         provenance, summary = data.origin.provenance, data.summary

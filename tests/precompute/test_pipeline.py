@@ -18,7 +18,7 @@ from precompute.preprocessing.splits import Repeat
 from precompute.settings import load_settings
 from taskonomy_core import TaskonomyError, load_study, statistics
 from taskonomy_core.reporting.methods import describe_methods
-from tests.support import TINY, assert_same_study, change_settings, prepare_files, write_real_dataset
+from tests.support import SHIPPED, TINY, assert_same_study, change_settings, prepare_files, run_cli, write_real_dataset
 
 SETTINGS = TINY.model_copy(update={"pool_size": 2})
 
@@ -192,3 +192,15 @@ def test_the_order_of_subjects_does_not_follow_from_the_fingerprint(data):
     from_fingerprint = np.random.default_rng(int(data.summary.fingerprint, 16)).permutation(6).tolist()
     assert sorted(data.subject_numbers) == list(range(6))
     assert list(data.subject_numbers) not in (from_fingerprint, list(range(6)))
+
+
+def test_maps_only_replaces_damaged_and_missing_activation_tables(tmp_path):
+    write_dataset(tmp_path / "data", create_planted_inputs(PlantedDesign(6, states=4, groups=2, regions=12), seed=0))
+    arguments = ("precompute", tmp_path / "data", "--out", tmp_path / "study")
+    assert run_cli(*arguments, "--model", "linear", "--preset", "quick").exit_code == 0
+    intact = shutil.copytree(tmp_path / "study", tmp_path / "intact")
+    (tmp_path / "study" / "activation_maps.parquet").unlink()
+    shutil.copy(SHIPPED / "hcp-wm" / "activation_covariances.parquet", tmp_path / "study")
+    assert set(load_study(tmp_path / "study").damaged) == {"activation_maps", "activation_covariances"}
+    assert run_cli(*arguments, "--maps-only").exit_code == 0
+    assert_same_study(tmp_path / "study", intact)
