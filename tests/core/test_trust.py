@@ -14,6 +14,7 @@ from taskonomy_core.plotting.replication import describe_half_allocations
 from taskonomy_core.reporting.archive import build_bundle
 from taskonomy_core.reporting.methods import describe_methods
 from taskonomy_core.statistics.replication import compute_split_half_correlation
+from taskonomy_core.study.schema import ACTIVATION_TABLES
 from tests.support import create_table_study, create_view, run_cli
 
 STATES, SUBJECTS, FOLDS = list("abcdefghi"), 30, 5
@@ -148,5 +149,8 @@ def test_no_command_or_bundle_ranks_where_gold_does_not_beat_zero(unlearned, tmp
     save_study(unlearned, tmp_path / "study")
     result = run_cli("allocate", tmp_path / "study", "--budget", 3, "--json")
     assert (result.exit_code, result.stdout, "does not beat predicting zero" in result.stderr) == (1, "", True)
-    assert build_bundle(unlearned, formats=["csv"]).figures == ["fig2b", "fig2d", "baselines"]
+    transfers_only = replace(
+        unlearned, extras={name: table for name, table in unlearned.extras.items() if name not in ACTIVATION_TABLES}
+    )
+    assert build_bundle(transfers_only, formats=["csv"]).figures == ["fig2b", "fig2d", "baselines"]
     assert "supports no ranking" in describe_methods(unlearned)

@@ -108,7 +108,7 @@ def test_a_full_disk_loses_nothing(data, uninterrupted, tmp_path, monkeypatch):
     assert_same_study(tmp_path / "study", uninterrupted)
 
 
-def test_workers_stay_on_loopback_and_one_may_be_killed(small_dataset, uninterrupted, tmp_path):
+def test_workers_stay_on_loopback_and_one_may_be_killed(small_dataset, data, uninterrupted, tmp_path):
     with start_precompute(small_dataset, tmp_path, "--workers", 2, item_count=3) as process:
         listeners = {}
         for member in (parent := psutil.Process(process.pid), *parent.children(recursive=True)):
@@ -121,6 +121,9 @@ def test_workers_stay_on_loopback_and_one_may_be_killed(small_dataset, uninterru
         assert not (tmp_path / "study").exists()
         errors = process.communicate()[1]
         assert (process.returncode, "Traceback" in errors) == (0, False), errors
+    finished = list_checkpoints(tmp_path)
+    build_study(data, tmp_path / "study", JOB)  # without the activation tables, like `uninterrupted`
+    assert list_checkpoints(tmp_path) == finished
     assert_same_study(tmp_path / "study", uninterrupted)
 
 
