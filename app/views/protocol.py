@@ -13,10 +13,11 @@ from taskonomy_core.planning.wording import (
     tabulate_alternatives,
     tabulate_maps,
 )
-from taskonomy_core.plotting import recovery_curve
+from taskonomy_core.plotting import forest, recovery_curve
+from taskonomy_core.plotting.map_recovery import compute_map_recovery
 
 from ..session import Session
-from ..widgets import escape_markdown, show_answer, show_chart, show_choice, show_errors, show_figure
+from ..widgets import escape_markdown, show_answer, show_chart, show_choice, show_errors, show_figure, show_numbers
 from .protocol_controls import show_controls
 
 PANELS = {
@@ -26,7 +27,7 @@ PANELS = {
     "policies": "Other methods",
     "tasks": "Which task predicts which",
 }
-FIGURES = {"chart": "recovery", "policies": "protocols", "tasks": "task-transfer"}
+FIGURES = {"policies": "protocols", "tasks": "task-transfer"}
 
 
 def show_page(session: Session) -> None:
@@ -39,7 +40,7 @@ def show_page(session: Session) -> None:
     with headline:
         plan = compute_plan(study, request)
         show_answer(describe_plan(study, request, plan))
-        st.markdown(escape_markdown(f"{describe_lost_maps(plan)} {describe_caveats(study, plan)}"))
+    figure_column.markdown(escape_markdown(f"{describe_lost_maps(plan)} {describe_caveats(study, plan)}"))
     if plan.status == "unmeasurable":
         return
     with figure_column, show_errors():
@@ -56,6 +57,10 @@ def _show_details(session: Session, request: PlanRequest) -> None:
     plan = require_plan(study, request)
     if panel in FIGURES:
         show_figure(session, FIGURES[panel])
+    elif panel == "chart":
+        maps = compute_map_recovery(study, request)
+        show_chart(forest.draw_plotly(study, maps), "recovery", maps.caption)
+        show_numbers(study, maps.table, "recovery")
     elif panel == "maps":
         st.dataframe(tabulate_maps(plan), hide_index=True)
         st.caption(f"{RECOVERY_DEFINITION} The plain GLM estimate averages all measured runs of the map's own task.")

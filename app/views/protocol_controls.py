@@ -33,8 +33,13 @@ def show_controls(session: Session, request: PlanRequest) -> None:
                 ("Always scan", "require_tasks", request.require),
                 ("Never scan", "exclude_tasks", request.exclude),
             ):
-                options = {"format_func": battery.task_labels.__getitem__, "placeholder": "None"}
-                st.multiselect(label, battery.tasks, **options | session.bind(name, tasks))
+                st.multiselect(
+                    label,
+                    battery.tasks,
+                    format_func=battery.task_labels.__getitem__,
+                    placeholder="None",
+                    **session.bind(name, tasks),
+                )
     if weights := open_expander("Weights of the maps", bool(view.map_weights)):
         with weights:
             labels = {contrast.name: contrast.label for contrast in parse_contrasts(battery.summary, view.contrasts)}
@@ -71,12 +76,12 @@ def _show_limits(session: Session, battery: Battery, request: PlanRequest) -> No
 
 
 def _select_contrasts(session: Session, battery: Battery) -> None:
-    summary, binding = battery.summary, session.bind("contrasts")
+    summary, key = battery.summary, session.bind("contrasts")["key"]
     labels = {name: name for name in summary.contrasts} | {state.name: state.label for state in summary.states}
 
     def choose_contrasts() -> None:
         """A map's weight goes with it."""
-        texts = st.session_state[binding["key"]]
+        texts = st.session_state[key]
         try:
             names = {contrast.name for contrast in parse_contrasts(summary, texts)}
         except TaskonomyError as error:
@@ -89,6 +94,8 @@ def _select_contrasts(session: Session, battery: Battery) -> None:
         format_func=lambda name: labels.get(name, name),
         placeholder="All states",
         accept_new_options=True,
+        wrap=True,
         help="Choose states or stored contrasts, or type your own, such as name=A - (B + C) / 2.",
-        **binding | {"on_change": choose_contrasts},
+        key=key,
+        on_change=choose_contrasts,
     )

@@ -44,8 +44,8 @@ def match_estimates(estimates: ActivationEstimates, summary: ActivationSummary, 
         name = summary.states[task_rows["state_index"].iloc[0]].task
         task, minutes = summary.tasks[name], estimates.run_minutes[str(own_task)]
         known = list(map(normalize_run, task.run_labels))
-        for position, runs in task_rows.groupby("position")["run"].unique().items():
-            labels = set(map(normalize_run, runs))
+        for position in task_rows["position"].unique():
+            labels = set(map(normalize_run, task_rows.loc[task_rows["position"] == position, "run"].unique()))
             if len(labels) == 1 and labels <= set(known):
                 study_positions[position, task_rows["state_index"]] = known.index(labels.pop())
         if abs(minutes / task.run_minutes - 1) > LENGTH_TOLERANCE:

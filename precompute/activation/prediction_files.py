@@ -109,7 +109,11 @@ def _stage_files(paths: OutputPaths) -> Iterator[OutputPaths]:
 
 def _read_columns(file: Path) -> list[str]:
     try:
-        return pq.read_schema(file).names if file.suffix.lower() == ".parquet" else list(pd.read_csv(file, nrows=0))
+        return (
+            pq.read_schema(file).names
+            if file.suffix.lower() == ".parquet"
+            else pd.read_csv(file, nrows=0).columns.tolist()
+        )
     except ValueError, OSError:
         return []
 

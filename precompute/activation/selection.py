@@ -67,7 +67,7 @@ def select_retests(estimates: ActivationEstimates) -> RetestSelection:
         task: ActivationTask(
             label=label,
             run_minutes=estimates.run_minutes[task],
-            run_count=min(median_low(run_counts[task].tolist()), MAX_RUNS),
+            run_count=min(median_low(run_counts.xs(task).tolist()), MAX_RUNS),
             run_labels=[] if task in set(split["task"]) else run_labels[task],
             is_split=task in set(split["task"]),
         )

@@ -17,6 +17,7 @@ from taskonomy_core.planning.wording import describe_choice
 from taskonomy_core.study import Study
 
 ALTERNATIVE_COUNT = 4
+RANDOM_TEST_DRAWS = 10
 TIE_MARGIN = 0.01
 LOST_SHARE = 0.5  # of the full battery's recovery
 PROOF_TOLERANCE = 1e-9
@@ -111,9 +112,11 @@ def compute_plan(study: Study, request: PlanRequest) -> ProtocolPlan:
         bound = compute_upper_bound(search, space, protocol)
         gap = max(bound / max(search.evaluate(protocol), PROOF_TOLERANCE) - 1, 0.0)
     status: PlanStatus = "feasible" if gap > PROOF_TOLERANCE else "optimal"
+    by_map, mean = planner.score_choice(protocol, fold_protocols)
     return replace(
-        _create_plan(planner, status, protocol, *planner.score_choice(protocol, fold_protocols)),
+        _create_plan(planner, status, protocol, by_map, mean),
         gap=gap,
+        beats_random=_test_against_random(planner, space, protocol, mean),
         agreeing_folds=sum(np.array_equal(own, protocol) for own in fold_protocols),
         alternatives=_compare_alternatives(planner, protocol, ranking.protocols[1 : 1 + ALTERNATIVE_COUNT]),
     )
@@ -159,7 +162,7 @@ def _create_plan(
                 full_battery,
                 plain,
                 is_scanned=bool(protocol[battery.state_tasks[contrast.coefficients != 0]].all()),
-                is_lost=recovery is not None and recovery < LOST_SHARE * full_battery,
+                is_lost=recovery is not None and recovery < LOST_SHARE * (full_battery or 0),
             )
         )
     has_other_length = planner.run_minutes != battery.get_run_minutes({})
@@ -178,6 +181,16 @@ def _create_plan(
     recovery, low, high = mean.to_shares().tolist()
     full_battery = float(planner.full_battery.average(planner.weights).to_shares()[0])
     return replace(plan, recovery=recovery, low=low, high=high, full_battery=full_battery)
+
+
+def _test_against_random(planner: Planner, space: ProtocolSpace, protocol: np.ndarray, mean: Jackknife) -> bool | None:
+    """A one-sided paired test at 5% against the mean of the random protocols that differ from `protocol`."""
+    draws = space.draw_protocols(RANDOM_TEST_DRAWS, planner.battery.measured_protocol)
+    scores = [planner.score_protocol(draw).average(planner.weights) for draw in draws if (draw != protocol).any()]
+    if not scores:
+        return None
+    advantage = mean.subtract(Jackknife(*(np.mean(part, axis=0) for part in zip(*scores, strict=True))))
+    return bool(advantage.value > advantage.compute_margin(0.05))
 
 
 def _compare_alternatives(planner: Planner, protocol: np.ndarray, others: list[np.ndarray]) -> list[Alternative]:

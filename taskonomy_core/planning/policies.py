@@ -51,8 +51,7 @@ def compare_policies(study: Study, request: PlanRequest) -> pd.DataFrame:
         rows.append(create_row(SEPARABILITY, chosen, planner.score_choice(chosen, fold_choices)[1].to_shares()))
     shortest = space.fill_in_order((whole_tasks * space.run_minutes).argsort(kind="stable"), whole_tasks)
     rows.append(create_row(SHORTEST, shortest, score(shortest)))
-    rng = np.random.default_rng(0)
-    draws = [space.fill_in_order(rng.permutation(len(protocol)), whole_tasks) for _ in range(RANDOM_DRAWS)]
+    draws = space.draw_protocols(RANDOM_DRAWS, whole_tasks)
     quantiles = np.quantile([score(draw)[0] for draw in draws], [0.5, 0.05, 0.95])
     rows.append((RANDOM, {}, np.median(np.array(draws) @ space.run_minutes), *quantiles, math.nan))
     return pd.DataFrame(rows, columns=["policy", "runs", "minutes", "recovery", "low", "high", "separability"])

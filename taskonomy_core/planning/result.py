@@ -84,6 +84,8 @@ class ProtocolPlan:
         Their scan time.
     gap : float
         By which share the best protocol could exceed this one under the fitted model; 0 when optimal.
+    beats_random : bool or None
+        Whether it recovers significantly more than random protocols of the same minutes; None where nothing was chosen.
     agreeing_folds : int or None
         How many folds chose this protocol; None for a given one.
     alternatives : list of Alternative
@@ -103,6 +105,7 @@ class ProtocolPlan:
     full_battery: float | None = None
     full_minutes: float = 0.0
     gap: float = 0.0
+    beats_random: bool | None = None
     agreeing_folds: int | None = None
     alternatives: list[Alternative] = field(default_factory=list)
     extrapolated: list[str] = field(default_factory=list)

@@ -119,7 +119,7 @@ def find_measurable(coefficients: np.ndarray, held_out: Covariances) -> np.ndarr
     """
     stable, noise = (compute_contrast_variances(coefficients, covariance) for covariance in held_out)
     states = np.eye(coefficients.shape[1])
-    overall = [compute_contrast_variances(states, covariance).sum(axis=1) for covariance in held_out]
+    overall = Covariances(*(compute_contrast_variances(states, covariance).sum(axis=1) for covariance in held_out))
     has_stable_variance = _test_reliability(*overall) | _test_reliability(*overall, STRICT_TAIL_PROBABILITY, 0)
     return _test_reliability(stable, noise) & has_stable_variance
 

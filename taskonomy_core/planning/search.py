@@ -86,10 +86,12 @@ class ProtocolSearch:
     def _list_exchanges(self, space: ProtocolSpace, protocol: np.ndarray) -> list[np.ndarray]:
         """Maximal protocols in which one of the most useful further runs replaces some of the least useful."""
         removals = sorted(
-            np.flatnonzero(protocol > space.lower), key=lambda task: self._compute_rate(space, protocol, task, -1)
+            np.flatnonzero(protocol > space.lower).tolist(),
+            key=lambda task: self._compute_rate(space, protocol, task, -1),
         )
         additions = sorted(
-            np.flatnonzero(protocol < space.upper), key=lambda task: -self._compute_rate(space, protocol, task, 1)
+            np.flatnonzero(protocol < space.upper).tolist(),
+            key=lambda task: -self._compute_rate(space, protocol, task, 1),
         )
         exchanges = []
         for first_removal, added in product(removals[:EXCHANGE_CANDIDATES], additions[:EXCHANGE_CANDIDATES]):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -47,12 +48,17 @@ class ProtocolSpace:
         return None if self.protocols is None else self.protocols[~self.find_additions(self.protocols).any(axis=1)]
 
     def fill_in_order(self, order: np.ndarray, run_counts: np.ndarray) -> np.ndarray:
-        """Each task of `order` in turn gets as many of its `run_counts` as still fit."""
+        """Each task of `order` in turn gets as many of its `run_counts` as still fit, and then any further runs."""
         protocol = self.lower.copy()
-        for task in order:
+        for limits, task in product((np.minimum(run_counts, self.upper), self.upper), order):
             fitting = int(self.compute_remaining(protocol) // self.run_minutes[task])
-            protocol[task] = max(min(protocol[task] + fitting, run_counts[task], self.upper[task]), protocol[task])
+            protocol[task] += max(min(fitting, limits[task] - protocol[task]), 0)
         return protocol
+
+    def draw_protocols(self, count: int, run_counts: np.ndarray) -> list[np.ndarray]:
+        """Filled in random orders of the tasks."""
+        rng = np.random.default_rng(0)
+        return [self.fill_in_order(rng.permutation(len(self.lower)), run_counts) for _ in range(count)]
 
 
 def create_space(battery: Battery, request: PlanRequest, minutes: float) -> ProtocolSpace:

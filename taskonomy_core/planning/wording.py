@@ -49,8 +49,11 @@ def describe_choice(study: Study, request: PlanRequest, plan: ProtocolPlan) -> s
         return str(plan.reason)
     runs = describe_runs(study, plan.runs)
     if plan.status == "given":
-        return f"Scanning {runs} takes {plan.minutes:.1f} minutes."
-    return f"With {request.minutes:g} minutes per participant, scan {runs}. That takes {plan.minutes:.1f} minutes."
+        return f"This protocol has {runs}. That takes {plan.minutes:.1f} minutes."
+    caveat = "In held-out subjects, this choice cannot be told from a random one. " * (plan.beats_random is False)
+    return (
+        f"{caveat}With {request.minutes:g} minutes per participant, scan {runs}. That takes {plan.minutes:.1f} minutes."
+    )
 
 
 def describe_mean_recovery(plan: ProtocolPlan) -> str:

@@ -17,7 +17,7 @@ def compute_map_transfer(study: Study) -> ScatterPlot:
             f"Comparing affinities with transfer between maps needs {MIN_PAIRS} pairs of states with measurable maps, "
             f"and this study has {len(table)}."
         )
-    points = table.assign(sources=[(source,) for source in table["source"]])
+    points = table.assign(sources=table["source"].map(lambda source: (source,)))
     points = points.assign(first=table["affinity"], second=table["z_score"])
     groups = {"Within a task": points[table["same_task"]], "Across tasks": points[~table["same_task"]]}
     panels = {title: rows for title, rows in groups.items() if len(rows)}

@@ -38,7 +38,7 @@ def compute_protocol_policies(study: Study, request: PlanRequest) -> ForestPlot:
         table=table.assign(runs=[format_runs(study, runs) for runs in table["runs"]]),
         answer=(
             f"On the same held-out maps, this protocol recovers {plan['recovery']:.0%}. Within the same minutes: "
-            + "; ".join(f"{row['policy']} {row['recovery']:.0%}" for row in others)
+            + "; ".join(f"{row['policy']}, {row['recovery']:.0%}" for row in others)
             + "."
         ),
         caption=f"Lines are 95% intervals. {explanations} {describe_request(study, request)}",

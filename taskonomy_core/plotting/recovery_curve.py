@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
+from taskonomy_core.planning.battery import get_measured_runs
 from taskonomy_core.planning.curve import trace_recovery_curve
 from taskonomy_core.planning.plan import compute_plan, create_request
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
@@ -16,6 +17,7 @@ from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.palette import ACCENT, CATEGORIES
 from taskonomy_core.plotting.plotly_tools import (
     LIGHT_GREY,
+    Spec,
     create_annotation,
     create_axis,
     create_figure,
@@ -34,7 +36,7 @@ SUFFICIENT_SHARE = 0.9  # of the longest protocol's recovery
 @dataclass(frozen=True)
 class RecoveryCurve:
     table: pd.DataFrame
-    """minutes, runs, recovery, low, high"""
+    """minutes, runs, recovery, low, high, extrapolated"""
     marker: tuple[float, float] | None
     """The plan's minutes and its recovery in percent."""
     answer: str
@@ -53,26 +55,31 @@ def compute_recovery_curve(study: Study, request: PlanRequest) -> RecoveryCurve:
         if is_exhaustive
         else "There are too many protocols to try them all, so the steps add the most useful run per minute"
     )
+    measured = get_measured_runs(study)
+    is_extrapolated = [any(count > measured[task] for task, count in runs.items()) for runs in steps["runs"]]
+    extrapolation = " Steps with more runs of a task than were measured are an extrapolation." * any(is_extrapolated)
     return RecoveryCurve(
-        table=steps.assign(runs=[format_runs(study, runs) for runs in steps["runs"]]),
+        table=steps.assign(runs=[format_runs(study, runs) for runs in steps["runs"]], extrapolated=is_extrapolated),
         marker=None if plan.recovery is None else (plan.minutes, 100 * plan.recovery),
         answer=(
             f"The longest protocol takes {longest['minutes']:.1f} minutes and recovers {longest['recovery']:.0%}. "
             f"{sufficient['minutes']:.1f} minutes reach {SUFFICIENT_SHARE:.0%} of that."
         ),
-        caption=f"{choice}, chosen inside each fold and scored on held-out subjects. The band is the 95% interval.",
+        caption=f"{choice}, chosen inside each fold and scored on held-out subjects. The band is the 95% interval."
+        + extrapolation,
     )
 
 
 def draw_plotly(study: Study, curve: RecoveryCurve) -> go.Figure:
     steps = curve.table
-    edge = {"type": "scatter", "mode": "lines", "x": steps["minutes"].tolist(), "hoverinfo": "skip"}
+    edge: Spec = {"type": "scatter", "mode": "lines", "x": steps["minutes"].tolist(), "hoverinfo": "skip"}
     lines = [
-        f"{minutes:.1f} minutes: {recovery:.0%}<br>{escape_html(runs).replace(', ', '<br>')}"
-        for minutes, runs, recovery in steps[["minutes", "runs", "recovery"]].to_numpy()
+        f"{minutes:.1f} minutes: "
+        f"{recovery:.0%}{' (extrapolated)' * extrapolated}<br>{escape_html(runs).replace(', ', '<br>')}"
+        for minutes, runs, recovery, extrapolated in steps[["minutes", "runs", "recovery", "extrapolated"]].to_numpy()
     ]
     band = edge | {"line": {"width": 0, "shape": "hv"}}
-    traces = [
+    traces: list[Spec] = [
         band | {"y": curve.get_percent("low")},
         band | {"y": curve.get_percent("high"), "fill": "tonexty", "fillcolor": LIGHT_GREY},
         edge
@@ -84,7 +91,7 @@ def draw_plotly(study: Study, curve: RecoveryCurve) -> go.Figure:
     if curve.marker:
         x, y = curve.marker
         traces.append(edge | {"mode": "markers", "x": [x], "y": [y], "marker": {"color": MARKER_COLOUR, "size": 12}})
-        arrow = {"showarrow": True, "ax": 0, "ay": 48, "arrowcolor": MARKER_COLOUR, "arrowwidth": 1}
+        arrow = {"showarrow": True, "ax": 24, "ay": 48, "arrowcolor": MARKER_COLOUR, "arrowwidth": 1}
         notes.append(create_annotation(MARKER_LABEL, x, y, xref="x", yref="y", **arrow))
     return create_figure(
         study,
@@ -104,7 +111,7 @@ def draw_curve(axes: Axes, curve: RecoveryCurve) -> None:
     if curve.marker:
         axes.plot(*curve.marker, "o", color=MARKER_COLOUR, markersize=5)
         arrow = {"arrowstyle": "-", "color": MARKER_COLOUR, "linewidth": 0.6}
-        axes.annotate(MARKER_LABEL, curve.marker, (0, -26), textcoords="offset points", ha="center", arrowprops=arrow)
+        axes.annotate(MARKER_LABEL, curve.marker, (12, -26), textcoords="offset points", ha="center", arrowprops=arrow)
     axes.set(xlabel=AXIS_TITLES[0], ylabel=AXIS_TITLES[1], xlim=(0, None), ylim=(0, None))
 
 

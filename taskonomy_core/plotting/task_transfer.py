@@ -12,7 +12,7 @@ from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.transfer import compute_task_recoveries
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.palette import SEQUENTIAL, shorten_label
-from taskonomy_core.plotting.plotly_tools import create_axis, create_colour_axis, create_figure, escape_html
+from taskonomy_core.plotting.plotly_tools import Spec, create_axis, create_colour_axis, create_figure, escape_html
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, SINGLE_COLUMN_MM, create_page, draw_heatmap
 
@@ -70,7 +70,7 @@ def draw_plotly(study: Study, data: TaskTransfer) -> go.Figure:
     heatmap |= {"hovertext": lines, "hoverinfo": "text"}
     if len(labels) <= MAX_ANNOTATED_TASKS:
         heatmap |= {"texttemplate": "%{z:.0f}", "xgap": 1, "ygap": 1}
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "showgrid": False, "automargin": True}
+    ticks: Spec = {"tickvals": list(range(len(labels))), "ticktext": labels, "showgrid": False, "automargin": True}
     width = 40 + round(6.8 * max(map(len, data.labels)))
     return create_figure(
         study,
@@ -89,7 +89,7 @@ def draw_matplotlib(study: Study, data: TaskTransfer) -> Figure:
     figure = create_page(study, width_mm, 0.9 * width_mm)
     axes = figure.subplots()
     figure.colorbar(draw_heatmap(axes, data.percent, COLOURS, data.limits), label=COLOUR_TITLE, shrink=0.7)
-    for row, column in np.argwhere(np.isfinite(data.percent) & is_small):
+    for row, column in np.argwhere(np.isfinite(data.percent) & is_small).tolist():
         value = data.percent[row, column]
         colour = "white" if value > data.limits[1] / 2 else "black"
         axes.text(column, row, f"{value:.0f}", ha="center", va="center", size=6, color=colour)

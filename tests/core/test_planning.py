@@ -108,7 +108,7 @@ def test_another_subjects_second_run_recovers_nothing(seed):
 
 def test_the_reported_recovery_has_no_selection_bias():
     """Among tasks that are all equally good, the one that is chosen only looks best."""
-    battery, reported, as_given = Battery(8, 1, region_count=12), [], []
+    battery, reported, as_given, is_unfounded = Battery(8, 1, region_count=12), [], [], []
     battery.stable, battery.noise = 0.5 + 0.5 * np.eye(8), np.eye(8)
     battery.run_minutes = dict.fromkeys(battery.tasks, 3)
     for seed in range(8):
@@ -118,8 +118,14 @@ def test_the_reported_recovery_has_no_selection_bias():
             plan.recovery, abs=0.02
         )
         reported.append(plan.recovery)
+        is_unfounded.append(
+            wording.describe_choice(study, create_request(study, minutes=3), plan).startswith(
+                "In held-out subjects, this choice cannot"
+            )
+        )
         as_given.append(plan_protocol(study, runs=plan.runs).recovery)
     assert np.mean(reported) < min(np.mean(as_given) - 0.005, battery.compute_true_recovery({"T0": 1}).mean())
+    assert sum(is_unfounded) >= 7
 
 
 def test_the_plain_estimate_recovers_its_reliability_and_run_length_scales_the_noise():
@@ -136,6 +142,7 @@ def test_the_plain_estimate_recovers_its_reliability_and_run_length_scales_the_n
 def test_hcp23_loses_language_without_it_and_cannot_measure_reward(hcp23):
     plan = plan_protocol(hcp23, 30, exclude=["language"], contrasts=["Story", "2bk-0bk", "reward-punish"])
     story, load, reward = plan.targets
+    assert plan_protocol(hcp23, 20).beats_random
     assert story.is_lost and not story.is_scanned and story.high < 0.25 < story.full_battery
     assert not load.is_lost and reward.recovery is None
     assert plan.recovery == pytest.approx((story.recovery + load.recovery) / 2, abs=0.01)
