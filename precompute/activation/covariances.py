@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from scipy import linalg
 
 from taskonomy_core.planning.covariances import Covariances
 from taskonomy_core.planning.posterior import Posterior, compute_contrast_variances, compute_held_out_explained
 
 RIDGE_GRID = (0.001, 0.03, 0.1, 0.3, 1.0, 3.0)  # in units of each feature's noise variance
+FACTOR_ITERATIONS = 10
 MIN_SUBJECT_VARIANCE = 0.5  # the average subject's is 1
 
 type ProductSums = np.ndarray
@@ -47,8 +49,9 @@ def compute_block_covariances(blocks: Sequence[ProductSums]) -> Covariances:
     return Covariances(between, within - between)
 
 
-def fit_covariances(folds: Sequence[ProductSums], state_count: int) -> Covariances:
+def fit_covariances(folds: Sequence[ProductSums], state_tasks: np.ndarray) -> Covariances:
     """From the training folds, with the ridge that cross-validation among them prefers."""
+    state_count = len(state_tasks)
     total, identity = np.sum(folds, axis=0), np.eye(state_count)
     pooled = _project(divide_sums(total))
     variances = compute_contrast_variances(identity, pooled.stable).clip(np.finfo(float).eps)
@@ -59,7 +62,26 @@ def fit_covariances(folds: Sequence[ProductSums], state_count: int) -> Covarianc
         gains = Posterior(_add_ridge(training, ridge), state_count).compute_gains(observation)
         blocks = Covariances(validation.stable[None], validation.noise[None])
         scores[ridge] += compute_held_out_explained(gains, identity, blocks).sum() / variances.sum()
-    return _add_ridge(pooled, max(scores, key=scores.__getitem__))
+    regularized = _add_ridge(pooled, max(scores, key=scores.__getitem__))
+    channel_count = len(pooled.noise) // state_count
+    tasks = np.tile(state_tasks, channel_count)
+    return regularized._replace(noise=_factorize_noise(regularized.noise, tasks[:, None] == tasks, channel_count))
+
+
+def _factorize_noise(noise: np.ndarray, same_task: np.ndarray, factor_count: int) -> np.ndarray:
+    """Each task keeps its own block, and tasks share `factor_count` factors, fitted by maximum likelihood.
+
+    The rest of the covariance between tasks is mostly sampling error, and would loosen the planner's bound.
+    """
+    shared = np.zeros_like(noise)
+    for _ in range(FACTOR_ITERATIONS):
+        own = (noise - shared) * same_task
+        eigenvalues, eigenvectors = linalg.eigh(
+            noise, own, subset_by_index=[max(len(noise) - factor_count, 0), len(noise) - 1]
+        )
+        loadings = own @ eigenvectors * np.sqrt((eigenvalues - 1).clip(0))
+        shared = loadings @ loadings.T
+    return np.where(same_task, noise, shared)
 
 
 def _project(covariances: Covariances) -> Covariances:

@@ -76,13 +76,12 @@ def _fit_group_maps(selection: RetestSelection) -> list[GroupMaps]:
     """For the training subjects of each fold and, last, for all subjects."""
     reader, digests = selection.reader, dict[bytes, str]()
     shape = (reader.position_count, reader.state_count, len(reader.estimates.regions))
-    state_tasks = np.array([state.task for state in selection.states])
 
     def sum_fold(fold: int) -> MapMoments:
         moments = MapMoments.create(*shape)
         for subject in (name for name in reader.subjects if selection.blocks[name] % FOLD_COUNT == fold):
             values = reader.read(subject).values
-            _refuse_copies(values, state_tasks, subject, digests)
+            _refuse_copies(values, selection.state_tasks, subject, digests)
             moments.add(values)
         return moments
 
@@ -138,7 +137,7 @@ def _cross_validate(selection: RetestSelection, groups: list[GroupMaps], show_pr
         by_fold[block % FOLD_COUNT] = by_fold[block % FOLD_COUNT] + sums
     training = map_in_threads(
         lambda fold: fit_covariances(
-            [sums[fold] for index, sums in enumerate(by_fold) if index != fold], reader.state_count
+            [sums[fold] for index, sums in enumerate(by_fold) if index != fold], selection.state_tasks
         ),
         range(len(groups)),
     )

@@ -31,6 +31,10 @@ class RetestSelection(NamedTuple):
     """By subject. Block b is held out in fold b modulo `FOLD_COUNT`."""
     exclusions: ExclusionLog
 
+    @property
+    def state_tasks(self) -> np.ndarray:
+        return np.array([state.task for state in self.states])
+
 
 def select_retests(estimates: ActivationEstimates) -> RetestSelection:
     if not isinstance(estimates, ActivationEstimates):

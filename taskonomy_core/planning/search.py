@@ -1,6 +1,7 @@
 """The best protocol under one fitted model: by enumeration where that is quick, else by local search."""
 
 import heapq
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from taskonomy_core.planning.space import ProtocolSpace
 MAX_ENUMERATION_WORK = 1e10  # protocols times the cube of the feature count, for a few seconds
 MAX_ENUMERATED_PROTOCOLS = 10_000
 EXCHANGE_CANDIDATES = 4  # runs to remove, and runs to add, whose exchanges are tried in each sweep
+MIN_IMPROVEMENT = 2e-4  # as a share, for another sweep
 MAX_MEMOIZED_VALUES = 200_000
 
 
@@ -50,7 +52,7 @@ class ProtocolSearch:
         while True:
             candidates = {protocol.tobytes(): protocol for protocol in (best, *self._list_exchanges(space, best))}
             ranked = sorted(candidates.values(), key=self.evaluate, reverse=True)
-            if self.evaluate(ranked[0]) <= self.evaluate(best):
+            if self.evaluate(ranked[0]) <= (1 + MIN_IMPROVEMENT) * self.evaluate(best):
                 return Ranking(ranked, False)
             best = ranked[0]
 
@@ -69,10 +71,15 @@ class ProtocolSearch:
         change = self.evaluate(_change_runs(protocol, task, step)) - self.evaluate(protocol)
         return change / (step * space.run_minutes[task])
 
-    def _fill_greedily(self, space: ProtocolSpace, start: np.ndarray) -> list[np.ndarray]:
-        """From `start`, a run at a time. Rates mostly fall as runs are added, so only the leading one is updated."""
+    def _fill_greedily(
+        self, space: ProtocolSpace, start: np.ndarray, rates: Mapping[int, float] | None = None
+    ) -> list[np.ndarray]:
+        """From `start`, a run at a time. Rates mostly fall as runs are added, so only the leading one is updated.
+
+        `rates` are by task, from a similar protocol.
+        """
         sequence = [start]
-        queue = [(-np.inf, int(task)) for task in np.flatnonzero(space.find_additions(start))]
+        queue = sorted((-(rates or {}).get(task, np.inf), task) for task in range(len(start)))
         while queue:
             _, task = heapq.heappop(queue)
             if not space.find_additions(sequence[-1])[task]:
@@ -89,10 +96,11 @@ class ProtocolSearch:
             np.flatnonzero(protocol > space.lower).tolist(),
             key=lambda task: self._compute_rate(space, protocol, task, -1),
         )
-        additions = sorted(
-            np.flatnonzero(protocol < space.upper).tolist(),
-            key=lambda task: -self._compute_rate(space, protocol, task, 1),
-        )
+        rates = {
+            task: self._compute_rate(space, protocol, task, 1)
+            for task in np.flatnonzero(protocol < space.upper).tolist()
+        }
+        additions = sorted(rates, key=rates.__getitem__, reverse=True)
         exchanges = []
         for first_removal, added in product(removals[:EXCHANGE_CANDIDATES], additions[:EXCHANGE_CANDIDATES]):
             candidate = _change_runs(protocol, added, 1)
@@ -100,7 +108,7 @@ class ProtocolSearch:
                 if removed != added and space.compute_remaining(candidate) < 0:
                     candidate = _change_runs(candidate, removed, -1)
             if space.compute_remaining(candidate) >= 0:
-                exchanges.append(self._fill_greedily(space, candidate)[-1])
+                exchanges.append(self._fill_greedily(space, candidate, rates)[-1])
         return exchanges
 
 

@@ -76,7 +76,7 @@ def test_past_enumeration_the_bound_holds_and_the_search_is_near_the_best(monkey
         plan = plan_protocol(study, minutes, max_runs=max_runs)
         found, best = objectives[get_run_counts(study, plan)], max(objectives.values())
         assert 0.98 * best <= found <= best <= found * (1 + plan.gap) * (1 + 1e-5)
-        assert plan.gap < (0.15 if shared_noise > 0.1 and max_runs > 1 else 0.06)
+        assert plan.gap < (0.1 if shared_noise > 0.1 and max_runs > 1 else 0.01)
 
 
 def test_intervals_cover_the_true_recovery():
