@@ -1,11 +1,12 @@
 """The cells of a table file as text, whatever its format."""
 
 import json
+import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,8 @@ MAX_ROWS = 1_000_000
 MAX_UNPACKED_MEGABYTES = 500
 MAX_CELLS = 6_000_000
 MAX_DECODED_MEGABYTES = 200
+
+_MERGED_RANGE = re.compile(rb"mergeCell\s+ref=.([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)")
 
 
 def read_sheets(stream: BinaryIO, name: str) -> dict[str, list[Row]]:
@@ -130,6 +133,23 @@ def _check_workbook_size(content: bytes, name: str) -> None:
                     _check_size(row_count, cell_count, name)
 
 
+def _fill_merged_cells(rows: list[Row], sheet: Any) -> list[Row]:
+    """A cell that is merged over several rows gives each its value. Merged over columns, it is a caption."""
+    with sheet._get_source() as source:  # openpyxl's read-only mode does not list merged ranges
+        last_lines = {
+            (int(first), openpyxl.utils.column_index_from_string(letters.decode()) - 1): int(last)
+            for letters, first, last in _MERGED_RANGE.findall(source.read())
+        }
+    merged: dict[int, tuple[int, str]] = {}
+    for line, cells in rows if last_lines else ():
+        for column, cell in enumerate(cells):
+            if (line, column) in last_lines:
+                merged[column] = last_lines[line, column], cell
+            elif column in merged and line <= merged[column][0]:
+                cells[column] = merged[column][1]
+    return rows
+
+
 def _read_workbook(content: bytes, name: str) -> dict[str, list[Row]]:
     try:
         _check_workbook_size(content, name)
@@ -141,7 +161,7 @@ def _read_workbook(content: bytes, name: str) -> dict[str, list[Row]]:
             # A workbook stores no empty cell at a row's end.
             width = max((len(cells) for _, cells in filled), default=0)
             padded = ((line, cells + [""] * (width - len(cells))) for line, cells in filled)
-            sheets[sheet.title] = _collect_rows(padded, name)
+            sheets[sheet.title] = _fill_merged_cells(_collect_rows(padded, name), sheet)
         return sheets
     except TaskonomyError:
         raise

@@ -20,11 +20,12 @@ from taskonomy_core.tables.forms import (
     Rows,
     Values,
     check_task_count,
+    is_caption_row,
     read_long,
     read_matrix,
 )
 from taskonomy_core.tables.header import find_matrix_header, find_named_header
-from taskonomy_core.tables.margins import find_margins
+from taskonomy_core.tables.margins import find_margins, find_summary_seeds
 from taskonomy_core.tables.source_sets import split_source_sets
 from taskonomy_core.text import normalize_name
 
@@ -93,8 +94,9 @@ def _parse_table(stream: BinaryIO, name: str, values: Values | None, rows: Rows 
         title: partial(read_long, cells, header, name, values)
         for title, cells in sheets.items()
         if (header := find_named_header(cells, HEADINGS, ("target", "sources"), name))
+        and not is_caption_row(cells, header)
     } or {
-        title: partial(read_matrix, cells[matrix.row_index :], name, values, rows)
+        title: partial(read_matrix, cells, matrix.row_index, name, values, rows)
         for title, cells in sheets.items()
         if (matrix := find_matrix_header(cells, has_row_names=True)) and matrix.row_index is not None
     }
@@ -139,18 +141,23 @@ def _select_transfers(
     name: str,
     notes: list[str],
 ) -> dict[Transfer, Entry]:
-    seeds = {seed: number for number, seed in enumerate(dict.fromkeys(entry.seed for entry in entries))}
-    margins = find_margins(entries) if entries else set()
+    summary_seeds = find_summary_seeds(entries)
+    repeats = [entry for entry in entries if entry.seed not in summary_seeds]
+    seeds = {seed: number for number, seed in enumerate(dict.fromkeys(entry.seed for entry in repeats))}
+    margins = find_margins(repeats) if repeats else set()
     kept: dict[Transfer, Entry] = {}
     omitted: dict[str, list[int]] = defaultdict(list)
-    for entry in entries:
+    if summary_seeds:
+        reason = f"whose seed is a summary, not a repeat ({format_truncated_list(map(repr, sorted(summary_seeds)))})"
+        omitted[reason] = [entry.line for entry in entries if entry.seed in summary_seeds]
+    for entry in repeats:
         target, members = spell(entry.target), [spell(task) for task in members_by_cell[entry.sources]]
         is_own_model = entry.kind == "gold" or set(members) == {target}
         key = (seeds[entry.seed], target, () if is_own_model else tuple(sorted(set(members))))
         if entry.kind not in ("transfer", "gold"):
             omitted["of another kind than transfer"].append(entry.line)
         elif margins and margins & {normalize_name(entry.target), normalize_name(entry.sources)}:
-            omitted[f"in a row or column of totals ({format_truncated_list(sorted(margins))})"].append(entry.line)
+            omitted[f"in a row or column of summaries ({format_truncated_list(sorted(margins))})"].append(entry.line)
         elif is_own_model and not abs(entry.value) < MAX_VALUE:
             continue  # an empty or infinite diagonal says only that a task is not its own source
         elif math.isnan(entry.value):

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
-from taskonomy_core.tables.header import NamedHeader, get_first_filled
+from taskonomy_core.tables.header import NamedHeader, get_first_filled, is_number, is_text
 from taskonomy_core.text import Row, normalize_heading, parse_numbers
 
 Values = Literal["distance", "affinity"]
@@ -53,6 +53,14 @@ class ParsedTable(NamedTuple):
 def check_task_count(count: int, name: str) -> None:
     if count > MAX_TASKS:
         raise TaskonomyError(f"{name} has {count:,} tasks, and the limit is {MAX_TASKS:,}. Keep fewer.")
+
+
+def is_caption_row(rows: list[Row], found: NamedHeader) -> bool:
+    """Whether `Target` and `Source` stand alone above a matrix's column names, and so are no long table's header."""
+    captions, *following = ([cell for cell in cells if cell] for _, cells in rows[found.row_index :][:3])
+    return (
+        len(captions) == len(following) == 2 and all(map(is_text, following[0])) and any(map(is_number, following[1]))
+    )
 
 
 def read_long(rows: list[Row], found: NamedHeader, name: str, values: Values | None) -> ParsedTable:
@@ -126,15 +134,19 @@ def _create_short_row_error(name: str, line: int, cells: list[str], width: int) 
     )
 
 
-def read_matrix(rows: list[Row], name: str, values: Values | None, direction: Rows | None) -> ParsedTable:
-    """`rows` starts at the header. A corner cell such as `target` or `source \\ target` says what the rows are."""
-    (header_line, header), body = rows[0], rows[1:]
+def read_matrix(
+    rows: list[Row], header_index: int, name: str, values: Values | None, direction: Rows | None
+) -> ParsedTable:
+    """A caption, or a corner cell such as `target` or `source \\ target`, says what the rows are."""
+    (header_line, header), body = rows[header_index], rows[header_index + 1 :]
     if len(body) * len(header) > MAX_MATRIX_CELLS:
         raise TaskonomyError(
             f"{name} is a matrix of {len(body):,} rows by {len(header):,} columns, and the limit is {MAX_TASKS:,} "
             "tasks. Keep fewer."
         )
-    margin = min(cells.index(get_first_filled(cells)) for _, cells in body if any(cells))
+    first_column = min(cells.index(get_first_filled(cells)) for _, cells in body if any(cells))
+    margin = first_column + _has_column_before_names(header, body, first_column)
+    body = [(line, cells) for line, cells in body if any(cells[margin:])]
     row_names = {cells[margin].casefold() for _, cells in body}
     if header[margin].casefold() in row_names or all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body):
         header = [*header[:margin], "", *header[margin:]]  # R writes no corner cell
@@ -143,6 +155,14 @@ def read_matrix(rows: list[Row], name: str, values: Values | None, direction: Ro
     if not any(label[1:]) and label[0].casefold() not in map(str.casefold, column_names):
         # A pandas pivot: this row names the rows' axis, and the corner cell names the columns'.
         stated, body = _get_axis(label[0]) or _OPPOSITE.get(stated), body[1:]
+    left_captions = [cell for _, cells in body for cell in cells[:margin]]
+    top_captions = rows[header_index - 1][1][margin + 1 :] if header_index else []
+    stated = (
+        _get_caption_axis(left_captions)
+        or stated
+        or _get_caption_axis(header[:margin])
+        or _OPPOSITE.get(_get_caption_axis(top_captions))
+    )
     _require_width(body, len(header), name)
     _require_whole_rows(body, header, margin, name)
     located = [
@@ -169,7 +189,25 @@ def read_matrix(rows: list[Row], name: str, values: Values | None, direction: Ro
     if direction == "sources":
         entries = [entry._replace(target=entry.sources, sources=entry.target) for entry in entries]
     description = f"a matrix of {values} values under the header on line {header_line}, with {direction} as rows"
+    description += f", named in column {margin + 1}" if margin > first_column else ""
     return ParsedTable(entries, values, direction, description)
+
+
+def _has_column_before_names(header: list[str], body: list[Row], column: int) -> bool:
+    """Whether `column` holds row numbers, a caption or groups, and the next one the rows' names."""
+    pairs = [cells[column : column + 2] for _, cells in body if any(cells[column + 1 :])]
+    if 2 * sum(is_text(second) for _, second in pairs) <= len(pairs):
+        return False
+    first, second, names = (
+        set(map(str.casefold, cells)) - {""} for cells in (*zip(*pairs, strict=True), header[column + 1 :])
+    )
+    return len(first) == 1 < len(pairs) or all(map(str.isdigit, first)) or len(second & names) > len(first & names)
+
+
+def _get_caption_axis(cells: list[str]) -> Rows | None:
+    captions = {normalize_heading(cell) for cell in cells} - {""}
+    axes = {_get_axis(caption) for caption in captions if caption.partition("_")[2] in ("", "task", "tasks")}
+    return axes.pop() if len(axes) == len(captions) == 1 else None
 
 
 def _get_axis(cell: str) -> Rows | None:

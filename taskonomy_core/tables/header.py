@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from taskonomy_core.errors import TaskonomyError
@@ -44,7 +44,7 @@ def find_matrix_header(rows: list[Row], has_row_names: bool = False) -> MatrixHe
     """The names above a block of numbers. None if there is no such block."""
     head = [cells for _, cells in rows[:HEADER_SEARCH_ROWS]]
     if has_row_names:
-        last_rows = {get_first_filled(cells).casefold(): index for index, (_, cells) in enumerate(rows)}
+        last_rows = {name.casefold(): index for index, (_, cells) in enumerate(rows) for name in _list_labels(cells)}
         for index, cells in enumerate(head):
             if sum(last_rows.get(cell, 0) > index for cell in set(map(str.casefold, cells)) - {""}) >= 2:
                 return MatrixHeader(index, index + 1)
@@ -63,6 +63,16 @@ def get_first_filled(cells: list[str]) -> str:
     return next((cell for cell in cells if cell), "")
 
 
+def _list_labels(cells: list[str]) -> list[str]:
+    """A row's name may follow its number, its group or a caption."""
+    filled = list(islice(filter(None, cells), 2))
+    return filled[:1] + [cell for cell in filled[1:] if is_text(cell)]
+
+
+def is_text(cell: str) -> bool:
+    return not is_number(cell) and cell.casefold() not in MISSING_WORDS
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
@@ -71,7 +81,8 @@ def _holds_numbers(cells: list[str], has_row_name: bool) -> bool:
     """Without a name, most cells suffice: a first frame with one bad cell must be refused, not taken for a header."""
     filled = [cell for cell in cells if cell]
     if has_row_name:
-        return len(filled) > 2 and all(is_number(cell) or cell.casefold() in MISSING_WORDS for cell in filled[1:])
+        values = filled[len(_list_labels(cells)) :]
+        return len(values) > 1 and not any(map(is_text, values))
     return 2 * sum(map(is_number, filled)) > len(filled)
 
 

@@ -6,12 +6,13 @@ import zipfile
 from io import BytesIO
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from taskonomy_core import TaskonomyError
+from taskonomy_core import TaskonomyError, allocate
 from taskonomy_core.text import decode
 from tests.support import parse_table
 
@@ -53,9 +54,107 @@ def test_margins_on_either_or_both_edges_are_no_task(name, aggregate):
         assert_reads_as(table.to_csv(), create_matrix(), **OPTIONS)
 
 
-def test_a_task_named_like_a_margin_stays():
-    matrix = create_matrix([*TASKS, "sum"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"Std": "std"},
+        {"Mean": "mean", "SD": "std", "SEM": "sem", "Min": "min", "Max": "max", "N": "count"},
+        {"Std. Dev.": "std", "Average": "mean"},
+        {"Mittelwert": "mean", "Standardabweichung": "std"},
+    ],
+    ids=lambda names: " ".join(names),
+)
+def test_summary_statistics_on_either_or_both_edges_are_no_task(names):
+    matrix = create_matrix()
+    columns, rows = (matrix.agg(list(names.values()), axis=axis).round(3) for axis in (1, 0))
+    wide, rows = matrix.join(columns.set_axis(list(names), axis=1)), rows.set_axis(list(names))
+    for table in (wide, pd.concat([matrix, rows]), pd.concat([wide, rows])):
+        assert_reads_as(table.to_csv(), matrix, **OPTIONS)
+
+
+def test_a_std_column_between_repeats_is_not_supervised():
+    study = parse_table(create_matrix().assign(Std=[0.01, 0.03, 0.02, 0.05, 0.01]).to_csv(), **OPTIONS)
+    assert allocate(study, 1).supervised == allocate(parse_table(create_matrix().to_csv(), **OPTIONS), 1).supervised
+    assert "Left out 5 transfer(s) in a row or column of summaries (std)" in study.notes[1]
+
+
+@pytest.mark.parametrize("name", ["sum", "std", "sem", "max"])
+def test_a_task_named_like_a_margin_stays(name):
+    matrix = create_matrix([*TASKS, name])
     assert_reads_as(matrix.to_csv(), matrix, **OPTIONS)
+
+
+def test_a_source_named_sem_stays():
+    matrix = create_matrix([*TASKS, "sem"]).iloc[:-1]
+    assert_reads_as(matrix.to_csv(), matrix, **OPTIONS)
+
+
+@pytest.mark.parametrize("seeds", [[0, 1, 2, 3], list("abcd")])
+@pytest.mark.parametrize(
+    "summaries", [{}, {"mean": "mean"}, {"Avg": "mean", "SD": "std"}, {"moyenne": "mean"}, {"": "mean"}], ids=str
+)
+def test_a_summary_over_seeds_is_no_repeat(seeds, summaries):
+    long = convert_to_long(create_matrix())
+    values = long[["distance"]].to_numpy() + np.random.default_rng(0).normal(0, 0.05, (len(long), 4)).round(3)
+    columns = dict(zip(seeds, values.T, strict=True))
+    columns |= {name: pd.DataFrame(values).agg(function, axis=1).round(3) for name, function in summaries.items()}
+    table = pd.concat(long.assign(seed=seed, distance=column) for seed, column in columns.items())
+    study = parse_table(table.to_csv(index=False))
+    assert study.distances["distance"].tolist() == pytest.approx(values.T.ravel())
+    assert set(study.distances["seed"]) == {0, 1, 2, 3}
+    assert (f"Left out {20 * len(summaries)} transfer(s) whose seed is a summary" in study.notes[-1]) == bool(summaries)
+
+
+def test_a_table_of_means_and_deviations_is_one_repeat():
+    long = convert_to_long(create_matrix())
+    table = pd.concat([long.assign(seed="mean"), long.assign(seed="std", distance=0.01)])
+    assert_reads_as(table.to_csv(index=False), create_matrix())
+
+
+def create_captioned_workbook(matrix, left, top, left_range):
+    """The names are in row 2 and column B."""
+    with pd.ExcelWriter(stream := BytesIO(), engine="openpyxl") as writer:
+        matrix.to_excel(writer, sheet_name="table", startrow=1, startcol=1)
+        sheet = writer.sheets["table"]
+        for caption, cells in ((left, left_range), (top, "C1:G1")):
+            sheet[cells.partition(":")[0]] = caption
+            sheet.merge_cells(cells)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("left_range", ["A3:A7", "A2:A7", "A1:A7", "B1:B2", "A1:B2"])
+@pytest.mark.parametrize("source_names", [TASKS, list("vwxyz")], ids=["same names", "other names"])
+def test_merged_captions_give_a_matrix_its_direction(left_range, source_names):
+    matrix = create_matrix().set_axis(source_names, axis=1)
+    for content in (
+        create_captioned_workbook(matrix, "Target", "Source", left_range),
+        create_captioned_workbook(matrix.T, "Source task", "Target task", left_range),
+    ):
+        assert_reads_as(content, matrix, values="distance")
+        as_csv = pd.DataFrame(openpyxl.load_workbook(BytesIO(content)).active.values).to_csv(index=False, header=False)
+        assert_reads_as(as_csv, matrix, values="distance")
+
+
+@pytest.mark.parametrize("index", [["target", "sources"], ["seed", "sources", "target"]])
+def test_the_merged_index_cells_of_pandas_apply_to_each_of_their_rows(index):
+    table = pd.concat(convert_to_long(create_matrix() + seed - 0.5).assign(seed=seed) for seed in (0, 1))
+    content = convert_to_workbook(table.groupby(index)[["distance"]].mean())
+    assert openpyxl.load_workbook(BytesIO(content)).active.merged_cells.ranges
+    assert_reads_as(content, create_matrix())
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_csv, convert_to_workbook])
+@pytest.mark.parametrize("source_names", [TASKS, list("vwxyz")], ids=["same names", "other names"])
+def test_a_matrix_may_follow_a_column_of_row_numbers(save, source_names):
+    matrix = create_matrix().set_axis(source_names, axis=1)
+    numbered = matrix.T.rename_axis("source").reset_index()
+    for table in (numbered, numbered.iloc[::-1], numbered.set_axis(range(1, 6)).rename_axis("No.")):
+        assert_reads_as(save(table), matrix, values="distance")
+
+
+def test_a_matrix_may_follow_a_column_of_groups():
+    table = create_matrix().rename_axis("target").reset_index().set_axis(["3D", "2D", "3D", "3D", "2D"])
+    assert_reads_as(table.to_csv(), create_matrix(), values="distance")
 
 
 @pytest.mark.parametrize(("index", "columns"), [("target", "sources"), ("sources", "target")])
