@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,7 @@ def claims(study: Study) -> pd.DataFrame:
     -------
     pandas.DataFrame
         A row per claim: effect, its 95% interval low and high, p, method, note, and a verdict of supported, not
-        supported, cannot tell or not tested.
+        supported, cannot tell or not tested. An effect that is measured beyond the noise is NaN where that is unknown.
     """
     study.require_learned()
     rows = []
@@ -136,9 +136,7 @@ def _test_composition(study: Study) -> Finding:
     )
     residuals = estimates.map(lambda distances: distances[:, sets.index] - slope * predict_pairwise(distances))
     residuals = residuals.center(groups)
-    finding = _test_excess_spread(study, add_interaction_noise(study, residuals), sets["target"])
-    # That noise is overestimated, so subtracting it from the upper limit would wrongly rule the effect out.
-    return finding._replace(high=_test_excess_spread(study, residuals, sets["target"]).high)
+    return _test_excess_spread(study, add_interaction_noise(study, residuals), sets["target"])
 
 
 def _fit_slope(measured: Estimates, predicted: Estimates) -> float:
@@ -159,16 +157,22 @@ def _test_excess_spread(study: Study, residuals: Estimates, targets: pd.Series, 
 
     The effect is the root of that mean, over the spread of a target's single-source distances. A residual that
     `shared_by` targets have in common counts once. Targets share their seeds and subjects, and so may share their
-    noise: the joint test, which allows for that, must agree.
+    noise: the joint test, which allows for that, must agree. Where the noise is unknown, so is the effect.
     """
-    unit = math.sqrt(study.transfers.query("size == 1").groupby("target")["distance"].var(ddof=0).mean()) or 1.0
     if not residuals.noise:
-        return Finding(math.sqrt(np.mean(residuals.values**2)) / unit)
-    excess = pd.Series(residuals.values**2 - residuals.variance).groupby(targets.to_numpy()).mean() / unit**2
-    excess = excess.round(12)
-    mean = stats.t(len(excess) - 1, excess.mean(), math.sqrt(shared_by * excess.var() / len(excess)) or 1e-12)
-    low, high = (math.sqrt(max(end, 0)) for end in mean.interval(1 - LEVEL))
-    return Finding(math.sqrt(max(excess.mean(), 0)), low, high, max(float(mean.cdf(0)), residuals.compute_joint_p()))
+        return Finding(math.nan)
+    unit = math.sqrt(study.transfers.query("size == 1").groupby("target")["distance"].var(ddof=0).mean()) or 1.0
+
+    def estimate_mean(squares: np.ndarray) -> Any:
+        """Its t distribution."""
+        means = (pd.Series(squares).groupby(targets.to_numpy()).mean() / unit**2).round(12)
+        return stats.t(len(means) - 1, means.mean(), math.sqrt(shared_by * means.var() / len(means)) or 1e-12)
+
+    # The noise variance errs high, most with few folds. Subtracted from the upper limit, it would rule out any effect.
+    excess, total = estimate_mean(residuals.values**2 - residuals.variance), estimate_mean(residuals.values**2)
+    mean_squares = excess.median(), excess.ppf(LEVEL / 2), total.ppf(1 - LEVEL / 2)
+    effect, low, high = (math.sqrt(max(value, 0)) for value in mean_squares)
+    return Finding(effect, low, high, max(float(excess.cdf(0)), residuals.compute_joint_p()))
 
 
 def _test_paradigms(study: Study) -> Finding:

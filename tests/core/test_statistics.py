@@ -189,6 +189,28 @@ def test_each_claim_is_supported_where_it_is_planted_and_only_there():
         )
 
 
+def test_overestimated_noise_rules_out_no_effect():
+    """Like the folds of one subject, the repeats err in opposite directions, so their mean is better than it seems."""
+    pairs = list(itertools.permutations(range(9), 2))
+    truth = np.array([0.03 * np.sin(2 * np.pi * (target - source) / 9) for target, source in pairs])
+    errors = np.random.default_rng(0).normal(0, 0.2, (3, len(pairs)))
+    distances = 1.5 + truth + errors - errors.mean(axis=0)
+    rows = [f"{seed},s{t},s{s},{d}\n" for seed in range(3) for (t, s), d in zip(pairs, distances[seed], strict=True)]
+    finding = CLAIMS[0].test(parse_table("seed,target,sources,distance\n" + "".join(rows)))
+    # The asymmetry is twice each distance's departure, so the true effect is 2.
+    assert (finding.verdict, finding.low, finding.high) == ("cannot tell", 0, pytest.approx(2))
+
+
+def test_without_subject_losses_no_effect_is_given_as_beyond_its_noise(working_memory):
+    intact, without = (
+        statistics.claims(study).iloc[[0, 3]] for study in (working_memory, replace(working_memory, extras={}))
+    )
+    assert (intact["effect"] > 0).all()
+    assert without["effect"].isna().all()
+    assert set(without["verdict"]) == {"cannot tell"}
+    assert without["note"].str.contains("subject_losses.parquet").all()
+
+
 def test_claims_without_their_states_are_not_tested_and_generated_data_say_so(working_memory):
     assert [verdict == "not tested" for verdict in get_verdicts(working_memory)] == [False, True, True, False, True]
     study = simulate_study(group_effect, sets=False)
