@@ -17,9 +17,11 @@ from taskonomy_core.allocation.result import Allocation
 from taskonomy_core.allocation.scenario import create_scenario
 from taskonomy_core.allocation.search import Search, SolverTimeoutError, find_undominated
 from taskonomy_core.errors import format_truncated_list
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.study import Study
 
 
+@resolve_study_arguments
 def allocate(
     study: Study,
     budget: float | None = None,

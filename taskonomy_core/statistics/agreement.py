@@ -7,6 +7,7 @@ import pandas as pd
 
 from taskonomy_core.affinity import standardize_distances
 from taskonomy_core.caching import cache_per_study
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.measurements import (
     compute_measurements,
     describe_unknown_noise,
@@ -22,6 +23,7 @@ SINGLE_SOURCES, ALL_SETS = "Single sources", "All sets"
 COLUMNS = ["transfers", "cells", "per_seed", "reliability", "more_seeds", "true_spread", "seed_noise", "distinct_share"]
 
 
+@resolve_study_arguments
 @cache_per_study
 def reliability(study: Study) -> pd.DataFrame:
     """Return the agreement between repeats.

@@ -14,6 +14,7 @@ from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.sweeps import list_choices, list_grid_budgets, list_grid_set_sizes, map_sweeps
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.estimates import LEVEL, Estimates
 from taskonomy_core.statistics.measurements import describe_unknown_noise, get_transfer_estimates, is_noise_known
 from taskonomy_core.statistics.training_noise import add_interaction_noise
@@ -54,6 +55,7 @@ class Claim(NamedTuple):
     test: Callable[[Study], Finding]
 
 
+@resolve_study_arguments
 @cache_per_study
 def claims(study: Study) -> pd.DataFrame:
     """Test the paper's claims on a study.

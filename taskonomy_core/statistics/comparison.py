@@ -10,6 +10,7 @@ from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.allocation import Scenario
 from taskonomy_core.allocation.sweeps import solve_grid
 from taskonomy_core.errors import UnavailableError, format_truncated_list
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.agreement import ALL_SETS, SINGLE_SOURCES, get_reliability
 from taskonomy_core.study import Study
 
@@ -19,6 +20,7 @@ POOL_SIZE = 5
 COLUMNS = ["what", "measure", "count", "agreement", "chance", "reliability_first", "reliability_second", "ceiling"]
 
 
+@resolve_study_arguments
 def compare(first: Study, second: Study) -> pd.DataFrame:
     """Return how far two studies agree, on the transfers that they share.
 

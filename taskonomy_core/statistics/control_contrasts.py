@@ -7,6 +7,7 @@ import pandas as pd
 
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.measurements import compute_measurements
 from taskonomy_core.study import Study
 
@@ -16,6 +17,7 @@ Contrast = tuple[str, list, list]
 """Its name, the control's models, and the real models that they are held against."""
 
 
+@resolve_study_arguments
 @cache_per_study
 def controls(study: Study) -> pd.DataFrame:
     """Return each control's distance less that of its real counterpart.

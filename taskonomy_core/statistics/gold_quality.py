@@ -5,6 +5,7 @@ import pandas as pd
 
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.control_contrasts import ALL_TARGETS
 from taskonomy_core.statistics.measurements import compute_measurements
 from taskonomy_core.study import Study
@@ -19,6 +20,7 @@ MODEL_TITLES = {
 }
 
 
+@resolve_study_arguments
 @cache_per_study
 def compare_with_baselines(study: Study) -> pd.DataFrame:
     """Return the gold models beside the baselines.

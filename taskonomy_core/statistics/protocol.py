@@ -16,6 +16,7 @@ from taskonomy_core.allocation.sweeps import compute_total_cost, create_allocati
 from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_budget, describe_gap, prepend_caveat
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.estimates import Estimates
 from taskonomy_core.statistics.measurements import compute_measurements, get_transfer_estimates
 from taskonomy_core.study import Study
@@ -25,6 +26,7 @@ MAX_CURVE_SOLVES = 200
 MINUTES_RESOLUTION = 1e-5  # as a share; choices whose minutes differ by less are one point of the curve
 
 
+@resolve_study_arguments
 def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
     """Return each remaining state's extra error over its best model at that set size, its own included.
 
@@ -60,6 +62,7 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
     return table
 
 
+@resolve_study_arguments
 def trace_minutes_curve(study: Study, max_sources: int | None = None, **options: Any) -> pd.DataFrame:
     """Return every choice of training data that is the best for some number of minutes.
 

@@ -12,6 +12,7 @@ from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.scenario import create_scenario
 from taskonomy_core.allocation.sweeps import create_allocations
 from taskonomy_core.caching import cache_per_study
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.estimates import find_discoveries
 from taskonomy_core.statistics.uncertainty import intervals
 from taskonomy_core.study import Study
@@ -36,6 +37,7 @@ def get_halves(study: Study) -> tuple[Study, ...]:
     )
 
 
+@resolve_study_arguments
 @cache_per_study
 def compare_halves(study: Study) -> pd.DataFrame:
     """Return each single source's affinity in two disjoint halves of the subjects.
@@ -67,6 +69,7 @@ def compute_split_half_correlation(study: Study) -> float:
     return float(pd.concat(by_half, axis=1).corr("spearman").to_numpy()[0, 1])
 
 
+@resolve_study_arguments
 def compare_half_allocations(study: Study, budget: float | None = None, **options: Any) -> pd.DataFrame:
     """Return the allocations of the study and of its halves, all with single sources.
 

@@ -17,6 +17,7 @@ from taskonomy_core.allocation.sweeps import (
 )
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.measurements import compute_measurements, get_transfer_estimates, require_noise
 from taskonomy_core.study import Study
 
@@ -24,6 +25,7 @@ RESAMPLES = 80
 OPTIMUM = "Optimum"
 
 
+@resolve_study_arguments
 def stability(
     study: Study, budget: float | None = None, max_sources: int | None = None, **options: Any
 ) -> pd.DataFrame:
@@ -69,6 +71,7 @@ def compute_stability(study: Study, scenario: Scenario) -> pd.DataFrame:
     return table
 
 
+@resolve_study_arguments
 def policies(study: Study, max_sources: int | None = None, **options: Any) -> pd.DataFrame:
     """Return the objective of the optimum and of simpler policies at every budget.
 

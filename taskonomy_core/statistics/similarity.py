@@ -5,12 +5,14 @@ import pandas as pd
 
 from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.caching import cache_per_study
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.uncertainty import list_single_source_pairs
 from taskonomy_core.study import Study
 
 SIMILARITIES = {"activation": "mean activation", "connectivity": "connectivity"}
 
 
+@resolve_study_arguments
 @cache_per_study
 def compare_with_similarity(study: Study) -> pd.DataFrame:
     """Return each single source's affinity beside its similarity to the target.

@@ -5,6 +5,7 @@ import pandas as pd
 
 from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.caching import cache_per_study
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.statistics.estimates import Estimates, find_discoveries
 from taskonomy_core.statistics.measurements import get_transfer_estimates
 from taskonomy_core.study import Study
@@ -21,6 +22,7 @@ def compute_affinity_estimates(study: Study) -> Estimates:
     return get_transfer_estimates(study).center(groups.ngroup().to_numpy()).map(lambda values: values * scale)
 
 
+@resolve_study_arguments
 @cache_per_study
 def intervals(study: Study) -> pd.DataFrame:
     """Return each transfer's distance and affinity with 95% intervals.
