@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.tables.header import NamedHeader, get_first_filled, is_number, is_text
-from taskonomy_core.text import Row, normalize_heading, parse_numbers
+from taskonomy_core.text import Row, normalize_heading, normalize_name, parse_numbers
 
 Values = Literal["distance", "affinity"]
 Rows = Literal["targets", "sources"]
@@ -86,7 +86,8 @@ def read_long(rows: list[Row], found: NamedHeader, name: str, values: Values | N
     kinds = [kind.casefold() for kind in get_column(columns.get("kind"))]
     # A column named kind has the study format's meaning only if it holds one of its values.
     kinds = kinds if "transfer" in kinds else ["transfer"] * len(body)
-    entries = list(map(Entry, lines, targets, sources, numbers, get_column(columns.get("seed")), kinds, strict=True))
+    seeds = list(map(normalize_name, get_column(columns.get("seed"))))
+    entries = list(map(Entry, lines, targets, sources, numbers, seeds, kinds, strict=True))
     description = (
         f"a row per transfer under the header on line {header_line}, with {header[value_column]!r} as {values}"
     )
@@ -147,7 +148,7 @@ def read_matrix(
     first_column = min(cells.index(get_first_filled(cells)) for _, cells in body if any(cells))
     margin = first_column + _has_column_before_names(header, body, first_column)
     body = [(line, cells) for line, cells in body if any(cells[margin:])]
-    row_names = {cells[margin].casefold() for _, cells in body}
+    row_names = {cells[margin].casefold() for _, cells in body} - {""}
     if header[margin].casefold() in row_names or all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body):
         header = [*header[:margin], "", *header[margin:]]  # R writes no corner cell
     column_names = header[margin + 1 :]
@@ -166,7 +167,7 @@ def read_matrix(
     _require_width(body, len(header), name)
     _require_whole_rows(body, header, margin, name)
     located = [
-        (line, cells[margin], column, cell)
+        (line, cells[margin] or _get_left_name(cells[first_column]), column, cell)
         for line, cells in body
         for column, cell in zip(column_names, cells[margin + 1 :], strict=False)
         if column or cell
@@ -202,6 +203,11 @@ def _has_column_before_names(header: list[str], body: list[Row], column: int) ->
         set(map(str.casefold, cells)) - {""} for cells in (*zip(*pairs, strict=True), header[column + 1 :])
     )
     return len(first) == 1 < len(pairs) or all(map(str.isdigit, first)) or len(second & names) > len(first & names)
+
+
+def _get_left_name(cell: str) -> str:
+    """A row of totals may be named under the row numbers or the caption."""
+    return cell if is_text(cell) and not _get_axis(cell) else ""
 
 
 def _get_caption_axis(cells: list[str]) -> Rows | None:

@@ -20,14 +20,13 @@ _AGGREGATE = (
 _MARGIN_NAME = re.compile(rf"((grand|row|col|column|overall)_)?{_AGGREGATE}(_(result|of_\w+|\w*distance|\w*affinity))?")
 _POSSIBLE_TASK_NAMES = {"sum", "mean", "average", "median", "all", "std", "variance"}
 _PROBABLE_TASK_NAMES = {"sd", "se", "sem", "var", "min", "max", "minimum", "maximum", "range", "count", "n"}
-_EXTREMES = ["min", "max", "median"]
 
 
 def find_margins(entries: list[Entry]) -> set[str]:
     """The name keys of the margins: by name or, in any language, by last rows or columns that aggregate the rest.
 
     A name such as `sum` is a task if it stands on both edges and its values aggregate nothing. One such as `max` or
-    `sem` is a task unless its values do.
+    `sem` is a task unless its values do, or it alone keeps the table from having the same tasks on both edges.
     """
     table = pd.DataFrame(entries)[["target", "sources", "value"]]
     table[["target", "sources"]] = table[["target", "sources"]].map(normalize_name)
@@ -35,9 +34,13 @@ def find_margins(entries: list[Entry]) -> set[str]:
     named = {name for edge in edges for name in edge if _MARGIN_NAME.fullmatch(normalize_heading(name))}
     margins = named - (_POSSIBLE_TASK_NAMES & set(edges[0]) & set(edges[1]))
     named |= _PROBABLE_TASK_NAMES & {*edges[0], *edges[1]}
-    for axis, across, edge, opposite in (("target", "sources", *edges), ("sources", "target", *edges[::-1])):
-        excluded = named | margins | {opposite[-1]}
-        # The corner of two margins aggregates either one, so a name on both edges is not compared with itself.
+    if (unpaired := set(edges[0]) ^ set(edges[1])) <= named:
+        margins |= unpaired
+    for axis, across, edge, opposite in (
+        ("target", "sources", edges[0], edges[1]),
+        ("sources", "target", edges[1], edges[0]),
+    ):
+        excluded = named | margins | {opposite[-1]}  # where two margins cross, the value may aggregate either
         margins |= _find_aggregates(table[~table[across].isin(excluded)].set_index(across), axis, edge, named - margins)
     return margins
 
@@ -52,51 +55,61 @@ def find_summary_seeds(entries: list[Entry]) -> set[str]:
     unnumbered = [seed for seed in seeds if seed not in named and not re.search(r"\d", seed)]
     if not unnumbered or len(seeds) - len(named) < 3:
         return named
-    table = pd.DataFrame(entries)
-    table.index = pd.Index(table.groupby(["kind", "target", "sources"]).ngroup())
+    table = pd.DataFrame(entries).set_index(["kind", "target", "sources"])
     return named | _find_aggregates(table[~table["seed"].isin(named)], "seed", unnumbered, set())
 
 
 def _find_aggregates(table: pd.DataFrame, column: str, names: list[str], suspects: set[str]) -> set[str]:
     """Those of `suspects` and of the last `names` whose values aggregate the rest, for each value of the index."""
-    is_named = {name: name in suspects or bool(_MARGIN_NAME.fullmatch(normalize_heading(name))) for name in names}
-    named = {name for name in names if is_named[name]}
-    unnamed = [name for name in names if not is_named[name]]
+    table = table[np.isfinite(table["value"])]
+    groups, values = pd.factorize(table.index)[0], table["value"].to_numpy()
+    codes, distinct_names = pd.factorize(table[column])
+    named = {name for name in names if name in suspects or _MARGIN_NAME.fullmatch(normalize_heading(name))}
+    unnamed = [name for name in names if name not in named]
 
-    def select_aggregates(candidates: set[str], summaries: set[str]) -> set[str]:
-        others = table.loc[~table[column].isin(summaries), "value"]
-        return {
-            name
-            for name in candidates
-            if _is_aggregate(table.loc[table[column] == name, "value"].groupby(level=0).mean(), others, is_named[name])
-        }
+    def select_rows(selected: set[str]) -> np.ndarray:
+        return distinct_names.isin(selected)[codes]
+
+    def is_aggregate(name: str, summaries: set[str]) -> bool:
+        return _is_aggregate(groups, values, select_rows({name}), ~select_rows(summaries), name in named)
 
     trailing: set[str] = set()
     for count in range(1, min(MAX_TRAILING_MARGINS, len(unnamed)) + 1):
-        if select_aggregates({unnamed[-count]}, named | set(unnamed[-count:])):
-            candidates = set(unnamed[-count:])
-            trailing = candidates if select_aggregates(candidates, named | candidates) == candidates else trailing
-    return trailing | select_aggregates(named & suspects, named | trailing)
+        candidates = set(unnamed[-count:])
+        if all(is_aggregate(name, named | candidates) for name in candidates):
+            trailing = candidates
+    return trailing | {name for name in named & suspects if is_aggregate(name, named | trailing)}
 
 
-def _is_aggregate(own: pd.Series, others: pd.Series, is_named: bool) -> bool:
-    """Whether `own` holds one statistic of `others`, grouped by index, to within their rounding."""
-    others = others[np.isfinite(others)]
-    groups = others.groupby(level=0)
-    aligned = groups.agg(["mean", "sum", "count", "std", "sem", "var", *_EXTREMES])
-    aligned = aligned.assign(population_std=groups.std(ddof=0), range=aligned["max"] - aligned["min"], own=own)
-    aligned = aligned.dropna(subset="own")
-    if len(aligned) < (1 if is_named else MIN_VALUES):
+def _is_aggregate(
+    groups: np.ndarray, values: np.ndarray, is_own: np.ndarray, is_other: np.ndarray, is_named: bool
+) -> bool:
+    """Whether the own values are one statistic of the other values of their group, to within their rounding."""
+    own, own_groups = values[is_own], groups[is_own]
+    if len(set(own_groups)) < (1 if is_named else MIN_VALUES):
         return False
-    rounding = max(_get_rounding_step(values) for values in (aligned["own"], others))
-    if not (is_named or rounding < MAX_ROUNDING_SHARE * aligned["std"].mean()):
+    is_other = is_other & np.isin(groups, own_groups)
+    others, other_groups = values[is_other], groups[is_other]
+
+    def sum_by_group(weights: np.ndarray | None) -> np.ndarray:
+        return np.bincount(other_groups, weights, groups.max() + 1)
+
+    with np.errstate(all="ignore"):
+        count, total = sum_by_group(None), sum_by_group(others)
+        squares = sum_by_group((others - (total / count)[other_groups]) ** 2)
+        std = np.sqrt(squares / (count - 1))
+        statistics = [total / count, std, np.sqrt(squares / count), std / np.sqrt(count)]
+    rounding, spreads = max(map(_get_rounding_step, (own, others))), std[np.isfinite(std)]
+    if is_named:  # a real task may tie with the best or worst of the others everywhere, so these need a name
+        quantiles = pd.Series(others).groupby(other_groups).agg(["min", "median", "max"]).reindex(range(len(count)))
+        lowest, median, highest = quantiles.to_numpy().T
+        statistics += [std**2, count, lowest, median, highest, highest - lowest]
+    elif not (len(spreads) and rounding < MAX_ROUNDING_SHARE * spreads.mean()):
         return False
-    # A real task may tie with the best or worst of the others everywhere, so those count only under such a name.
-    names = ["mean", "std", "population_std", "sem", *(["var", "count", "range", *_EXTREMES] if is_named else [])]
-    tolerances = dict.fromkeys(names, rounding) | {"sum": rounding * aligned["count"]}
-    return any(((aligned["own"] - aligned[name]).abs() <= limit).all() for name, limit in tolerances.items())
+    is_sum = (np.abs(own - total[own_groups]) <= rounding * count[own_groups]).all()
+    return is_sum or any((np.abs(own - statistic[own_groups]) <= rounding).all() for statistic in statistics)
 
 
-def _get_rounding_step(values: pd.Series) -> float:
+def _get_rounding_step(values: np.ndarray) -> float:
     exact = (decimals for decimals in range(MAX_DECIMALS) if np.allclose(values, values.round(decimals), 0, 1e-12))
     return 10.0 ** -next(exact, MAX_DECIMALS)

@@ -72,10 +72,11 @@ def test_summary_statistics_on_either_or_both_edges_are_no_task(names):
         assert_reads_as(table.to_csv(), matrix, **OPTIONS)
 
 
-def test_a_std_column_between_repeats_is_not_supervised():
-    study = parse_table(create_matrix().assign(Std=[0.01, 0.03, 0.02, 0.05, 0.01]).to_csv(), **OPTIONS)
+@pytest.mark.parametrize("name", ["Std", "SD"])
+def test_a_column_of_deviations_between_repeats_is_not_supervised(name):
+    study = parse_table(create_matrix().assign(**{name: [0.01, 0.03, 0.02, 0.05, 0.01]}).to_csv(), **OPTIONS)
     assert allocate(study, 1).supervised == allocate(parse_table(create_matrix().to_csv(), **OPTIONS), 1).supervised
-    assert "Left out 5 transfer(s) in a row or column of summaries (std)" in study.notes[1]
+    assert f"Left out 5 transfer(s) in a row or column of summaries ({name.lower()})" in study.notes[1]
 
 
 @pytest.mark.parametrize("name", ["sum", "std", "sem", "max"])
@@ -84,8 +85,8 @@ def test_a_task_named_like_a_margin_stays(name):
     assert_reads_as(matrix.to_csv(), matrix, **OPTIONS)
 
 
-def test_a_source_named_sem_stays():
-    matrix = create_matrix([*TASKS, "sem"]).iloc[:-1]
+def test_sem_stays_among_other_tasks_that_are_only_sources():
+    matrix = create_matrix([*TASKS, "sem"]).iloc[:-2]
     assert_reads_as(matrix.to_csv(), matrix, **OPTIONS)
 
 
@@ -150,6 +151,12 @@ def test_a_matrix_may_follow_a_column_of_row_numbers(save, source_names):
     numbered = matrix.T.rename_axis("source").reset_index()
     for table in (numbered, numbered.iloc[::-1], numbered.set_axis(range(1, 6)).rename_axis("No.")):
         assert_reads_as(save(table), matrix, values="distance")
+
+
+def test_a_row_of_totals_may_be_named_under_the_row_numbers():
+    table = create_matrix().rename_axis("target").reset_index()
+    table.loc["Total"] = table.sum(numeric_only=True)
+    assert_reads_as(table.to_csv(), create_matrix(), values="distance")
 
 
 def test_a_matrix_may_follow_a_column_of_groups():
