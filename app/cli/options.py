@@ -1,5 +1,6 @@
 """Pieces that several commands' options are made of."""
 
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,17 @@ def combine_options(*options: Decorator) -> Decorator:
 
 
 def split_commas(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
-    return None if text is None else tuple(word for part in text.split(",") if (word := part.strip()))
+    return None if text is None else split_names(text)
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    """At commas. A backslash before a comma makes it part of a name."""
+    return tuple(name for part in re.split(r"(?<!\\),", text) if (name := part.replace("\\,", ",").strip()))
+
+
+def join_names(names: tuple[str, ...]) -> str:
+    """The inverse of `split_names`. A space keeps a name's last backslash from escaping the separator."""
+    return ",".join(name.replace(",", "\\,") + " " * name.endswith("\\") for name in names)
 
 
 def format_command(context: click.Context, values: dict[str, Any]) -> str:
@@ -37,10 +48,10 @@ def format_command(context: click.Context, values: dict[str, Any]) -> str:
             text += parameter.opts[:1] if value else parameter.secondary_opts[:1]
         elif isinstance(value, dict):
             text += [
-                word for name, members in value.items() for word in (parameter.opts[0], f"{name}={','.join(members)}")
+                word for name, members in value.items() for word in (parameter.opts[0], f"{name}={join_names(members)}")
             ]
         else:
-            text += [parameter.opts[0], ",".join(value) if isinstance(value, tuple) else str(value)]
+            text += [parameter.opts[0], join_names(value) if isinstance(value, tuple) else str(value)]
     return shlex.join(text)
 
 

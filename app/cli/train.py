@@ -21,6 +21,7 @@ lazy from precompute.models import load_model_class
 lazy from precompute.preprocessing.prepare import PreparedData, prepare
 lazy from precompute.preprocessing.remedies import find_working_options
 lazy from precompute.preprocessing.report import format_inspection, summarize_inspection
+lazy from precompute.preprocessing.state_blocks import EventRelatedError
 lazy from precompute.preprocessing.survey import SurveyCache
 lazy from precompute.preprocessing.window_plan import plan_windows
 lazy from precompute.settings import Settings, load_settings
@@ -31,16 +32,13 @@ lazy from taskonomy_core.study.store import check_study_destination
 lazy from taskonomy_core.text import read_text
 
 from ..flags import translate_parameters
-from .options import FILE, Decorator, combine_options, format_command, get_given_parameters, split_commas
+from .options import FILE, Decorator, combine_options, format_command, get_given_parameters, split_commas, split_names
 
 
 def _parse_groups(
     _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, tuple[str, ...]]:
-    groups = {
-        name.strip(): tuple(filter(None, map(str.strip, members.split(","))))
-        for name, _, members in (t.partition("=") for t in texts)
-    }
+    groups = {name.strip(): split_names(members) for name, _, members in (t.partition("=") for t in texts)}
     if len(groups) < len(texts) or not all(groups.values()):
         raise click.BadParameter("Write NAME=A,B, with each name once.")
     return groups
@@ -128,9 +126,14 @@ def _wants_maps_only(context: click.Context) -> bool:
     return context.params["maps_only"] or is_estimates_table(context.params["data"])
 
 
+def _select_maps_options(given: dict[str, Any]) -> dict[str, Any]:
+    used = {*ReadOptions.model_fields, "data", "maps_only", "out", "title", "as_json"}
+    return {name: value for name, value in given.items() if name in used}
+
+
 def _load_estimates(context: click.Context) -> ActivationEstimates:
     given = get_given_parameters(context)
-    used = {*ReadOptions.model_fields, "data", "maps_only", "out", "title", "as_json"}
+    used = _select_maps_options(given).keys()
     if unused := [option.opts[0] for option in context.command.params if option.name in given.keys() - used]:
         raise click.UsageError(f"{unused[0]} applies to training, and only activation tables are made. Leave it out.")
     return open_estimates(given["data"], show_progress=True, **get_read_options(given))
@@ -145,10 +148,34 @@ def _write_activation_study(context: click.Context, out: Path, title: str | None
     click.echo(f"\n{'Added activation tables to' if study.has_transfers else 'Wrote'} {out}. Plan with: {command}")
 
 
-def _check_options(given: dict[str, Any], cache: SurveyCache) -> None:
-    plan = plan_windows(*_load_inputs(given), cache)
-    if given.get("replicate"):
-        plan.splitter.check_halves(list(plan.blocks), plan.split_by)
+def _count_estimated_states(given: dict[str, Any], _cache: SurveyCache) -> int:
+    estimates = open_estimates(given["data"], show_progress=True, **get_read_options(given))
+    inspect_estimates(estimates)
+    return len(estimates.states)
+
+
+def _suggest_commands(context: click.Context, error: TaskonomyError, cache: SurveyCache) -> list[str]:
+    """Commands that were checked on these data, each under a caption: one for transfers, one for the planner."""
+    given, refusals = get_given_parameters(context), [error]
+
+    def count_states(options: dict[str, Any], surveys: SurveyCache) -> int:
+        try:
+            plan = plan_windows(*_load_inputs(options), surveys)
+        except TaskonomyError as refusal:
+            refusals.append(refusal)
+            raise
+        if options.get("replicate"):
+            plan.splitter.check_halves(list(plan.blocks), plan.split_by)
+        return len(plan.blocks)
+
+    for_transfers, for_maps = find_working_options(count_states, given, error.remedies, cache), None
+    if any(isinstance(refusal, EventRelatedError) for refusal in refusals):
+        for_maps = find_working_options(_count_estimated_states, _select_maps_options(given), [{"maps_only": True}], {})
+    captions = {
+        "This command works on these data, and gives the planner with the conditions intact": for_maps,
+        f"This command works on these data{', and gives transfers' if for_maps else ''}": for_transfers,
+    }
+    return [f"{caption}:\n{format_command(context, options)}" for caption, options in captions.items() if options]
 
 
 def _prepare(context: click.Context) -> tuple[Dataset, PreparedData]:
@@ -162,10 +189,9 @@ def _prepare(context: click.Context) -> tuple[Dataset, PreparedData]:
         if given.get("replicate"):
             data.splitter.check_halves(list(data.windows), data.summary.split_by)
     except TaskonomyError as error:
-        if (working := find_working_options(_check_options, given, error, cache)) is None:
+        if not (commands := _suggest_commands(context, error, cache)):
             raise
-        message = f"{translate_parameters(str(error))}\nThis command works on these data:\n"
-        raise click.ClickException(message + format_command(context, working)) from error
+        raise click.ClickException("\n".join([translate_parameters(str(error)), *commands])) from error
     return dataset, data
 
 

@@ -55,6 +55,10 @@ class Series(NamedTuple):
     def frame_numbers(self) -> np.ndarray:
         return np.arange(len(self.signal)) if self.frames is None else self.frames
 
+    def take(self, rows: np.ndarray) -> Series:
+        confounds = None if self.confounds is None else self.confounds[rows]
+        return self._replace(signal=self.signal[rows], frames=self.frame_numbers[rows], confounds=confounds)
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -119,14 +123,14 @@ class Dataset:
         tasks: Sequence[str] | None = None,
         sessions: Sequence[object] | None = None,
         regions: Sequence[str] | None = None,
-        families: Mapping[Any, object] | None = None,
+        families: Mapping[Any, object] | Sequence[object] | pd.Series | None = None,
     ) -> Dataset:
         """Create a dataset from parcellated series in memory, such as those of nilearn's maskers.
 
         Parameters
         ----------
         time_series : sequence of array-like of shape (frames, regions)
-            One for each run. A DataFrame's columns name its regions.
+            One for each run. A DataFrame's columns name its regions. Arrays that are evidently transposed are refused.
         events : sequence of pandas.DataFrame or None
             One for each run, with the columns onset and duration in seconds, and trial_type. A task whose runs all
             have None is one state.
@@ -139,8 +143,8 @@ class Dataset:
             Each run's session.
         regions : sequence of str, optional
             The names of the columns.
-        families : dict, optional
-            By subject. Folds keep families together.
+        families : dict, pandas.Series or sequence, optional
+            By subject, or one for each run. Folds keep families together.
 
         Returns
         -------

@@ -1,8 +1,8 @@
 """Rescaling one subject's block means, so that neither their activation nor their noise depends on the design.
 
-Filtering, centring and the regression of the shared response are linear. Applied to the modelled responses and to the
-weights that average a block, they give the share of each state's activation and of its noise that remains. A source
-with more of its subjects' individual activation, or less slow noise, is worse for every target.
+Denoising, filtering, centring and the regression of the shared response are linear. Applied to the modelled responses
+and to the weights that average a block, they give the share of each state's activation and of its noise that remains.
+A source with more of its subjects' individual activation, or less slow noise, is worse for every target.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """Which frames of a run give windows of which state."""
 
 import math
+from collections import defaultdict
 from collections.abc import Set
 from typing import NamedTuple
 
@@ -99,6 +100,22 @@ def find_spans(
         else:
             exclusions.add("Blocks without a window's worth of unbroken frames", block_location)
     return FoundSpans(spans, mixed_blocks)
+
+
+def count_foreign_frames(
+    events: list[Event], frames: np.ndarray, tr_seconds: float, settings: Settings, spans: list[Span], used: Set[str]
+) -> list[int]:
+    """For each of `spans`, its frames in another state's block. Within its own block, only `used` states count."""
+    covered: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(frames[-1] + 1, dtype=bool))
+    for block, _ in _clip_blocks(events, range(frames[0], frames[-1] + 1), tr_seconds, settings, ExclusionLog(), ""):
+        covered[block.state][block.start : block.stop] = True
+    counts = []
+    for state, start, stop in spans:
+        foreign, outside = np.zeros(stop - start, dtype=bool), ~covered[state][start:stop]
+        for other in covered.keys() - {state}:
+            foreign |= covered[other][start:stop] & (outside | (other in used))
+        counts.append(int(foreign.sum()))
+    return counts
 
 
 def _clip_blocks(

@@ -35,7 +35,7 @@ def remove_spikes(series: Series, threshold: float) -> Series:
     if not len(spikes):
         return series
     retained = np.setdiff1d(np.arange(len(frames)), [spikes, spikes + 1])
-    return standardize(series._replace(signal=series.signal[retained], frames=frames[retained]))
+    return standardize(series.take(retained))
 
 
 def choose_cutoff_seconds(longest_block_seconds: float) -> float:

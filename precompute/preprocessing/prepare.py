@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -21,10 +21,10 @@ from precompute.preprocessing.filtering import choose_cutoff_seconds
 from precompute.preprocessing.regions import RegionOrder
 from precompute.preprocessing.signals import load_blocks
 from precompute.preprocessing.splits import Fold, Repeat, Splitter
-from precompute.preprocessing.state_blocks import Block, find_blocks, measure_block_lengths
+from precompute.preprocessing.state_blocks import Block, find_blocks, measure_block_lengths, measure_purity
 from precompute.preprocessing.survey import SurveyCache, map_in_threads, survey_runs
 from precompute.preprocessing.timing import TR_TOLERANCE
-from precompute.preprocessing.window_plan import Offsets, WindowPlan, compute_offsets, plan_windows
+from precompute.preprocessing.window_plan import Offsets, WindowPlan, compute_offsets, group_runs, plan_windows
 from precompute.preprocessing.window_set import WindowSet
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError
@@ -46,13 +46,18 @@ class PreparedData:
     subject_numbers: tuple[int, ...]
     """By subject index, the anonymous number under which a study stores that subject's losses."""
     blocks_found: dict[str, int]
+    window_purity: dict[str, float]
+    """By state, the share of its frames that lie in no other state's block."""
     summary: DataSummary
     exclusions: ExclusionLog
+    half_windows: dict[str, WindowSet] | None = None
+    """The same windows, preprocessed within the folds of the halves, where that makes a difference."""
     _folds: dict[Repeat, Fold] = field(default_factory=dict, init=False, repr=False)
 
     def get_fold(self, repeat: Repeat) -> Fold:
         if repeat not in self._folds:
-            self._folds[repeat] = self.splitter.split(self.windows, repeat, self.summary.tiled)
+            windows = self.windows if repeat.half is None else self.half_windows or self.windows
+            self._folds[repeat] = self.splitter.split(windows, repeat, self.summary.tiled)
         return self._folds[repeat]
 
 
@@ -73,16 +78,12 @@ def prepare(
         cutoff_seconds=cutoff_seconds,
         settings=settings,
     )
-    windows = _load_windows(
-        plan.blocks,
-        plan.offsets,
-        plan.subject_indices,
-        load,
-        len(survey.regions.names),
-        settings,
-        exclusions,
-        show_progress,
+    load_windows = partial(
+        _load_windows, plan.blocks, plan.offsets, plan.subject_indices, load, len(survey.regions.names), settings
     )
+    windows, half_windows = load_windows(group_runs(plan), exclusions, show_progress), None
+    if plan.split_by != "subject" and settings.design_correction:
+        half_windows = load_windows(group_runs(plan, by_half=True), ExclusionLog(), show_progress)
     fold = splitter.split(windows, Repeat(0), plan.tiled)
     for state, split in fold.items():
         unused_count = len(windows[state]) - len(split.training) - len(split.validation) - len(split.held_out)
@@ -128,8 +129,10 @@ def prepare(
         subjects=tuple(plan.subjects),
         subject_numbers=tuple(subject_numbers.tolist()),
         blocks_found={state: len(blocks) for state, blocks in plan.blocks.items()},
+        window_purity=measure_purity(plan.blocks, survey, settings),
         summary=summary,
         exclusions=exclusions,
+        half_windows=half_windows,
     )
 
 
@@ -163,7 +166,9 @@ def extract_windows(
         rescale_means=False,  # it would leak the states' labels into features that are used to decode them
     )
     offsets = compute_offsets(found.blocks, settings, tiled=True)
-    return _load_windows(found.blocks, offsets, indices, load, len(regions), settings, exclusions), subjects, exclusions
+    groups = {run: run.subject for run in survey.runs}
+    windows = _load_windows(found.blocks, offsets, indices, load, len(regions), settings, groups, exclusions)
+    return windows, subjects, exclusions
 
 
 def _load_windows(
@@ -173,11 +178,12 @@ def _load_windows(
     load: Callable[[dict[Run, list[Span]]], list[np.ndarray]],
     region_count: int,
     settings: Settings,
+    groups: Mapping[Run, Hashable],
     exclusions: ExclusionLog,
     show_progress: bool = False,
 ) -> dict[str, WindowSet]:
-    """The second pass: each subject's frames are written straight to their states' arrays."""
-    spans: dict[str, dict[Run, list[Span]]] = defaultdict(lambda: defaultdict(list))
+    """The second pass: the frames of each group of runs are written straight to their states' arrays."""
+    spans: dict[Hashable, dict[Run, list[Span]]] = defaultdict(lambda: defaultdict(list))
     destinations: dict[Run, list[np.ndarray]] = defaultdict(list)
     windows = {}
     for state, blocks in blocks_by_state.items():
@@ -186,7 +192,7 @@ def _load_windows(
         first_rows = np.cumsum([0, *lengths[:-1]])
         for block, starts, row, length in zip(blocks, offsets[state], first_rows, lengths, strict=True):
             first_frame = block.span.start + starts[0]
-            spans[block.run.subject][block.run].append(
+            spans[groups[block.run]][block.run].append(
                 block.span._replace(start=first_frame, stop=first_frame + length)
             )
             destinations[block.run].append(frames[row : row + length])
@@ -200,12 +206,12 @@ def _load_windows(
             settings.frame_count,
         )
 
-    def load_subject(subject_spans: dict[Run, list[Span]]) -> None:
-        targets = chain(*(destinations[run] for run in subject_spans))
-        for signal, destination in zip(load(subject_spans), targets, strict=True):
+    def load_group(group_spans: dict[Run, list[Span]]) -> None:
+        targets = chain(*(destinations[run] for run in group_spans))
+        for signal, destination in zip(load(group_spans), targets, strict=True):
             destination[:] = signal
 
-    list(map_in_threads(load_subject, spans.values(), "preprocessing subjects" * show_progress))
+    list(map_in_threads(load_group, spans.values(), "preprocessing subjects" * show_progress))
     return windows
 
 

@@ -17,6 +17,7 @@ def summarize_inspection(data: PreparedData) -> dict[str, Any]:
         "window_frames": data.settings.frame_count,
         "states": summary.windows_found,
         "blocks": data.blocks_found,
+        "window_purity": data.window_purity,
         "training_windows_per_state": min(summary.training_windows.values()),
         "held_out_windows": _count_held_out_windows(data),
         "dropped": data.exclusions.format_messages(),
@@ -29,6 +30,7 @@ def format_inspection(data: PreparedData) -> str:
         {
             "blocks found": data.blocks_found,
             "windows found": summary.windows_found,
+            "window purity": {state: f"{share:.1%}" for state, share in data.window_purity.items()},
             "training windows": summary.training_windows,
             "training frames": summary.training_frames,
             "held-out windows": _count_held_out_windows(data),

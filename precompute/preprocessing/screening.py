@@ -1,4 +1,4 @@
-"""What a run's values reveal about it: columns that are no regions, and low-pass filtering."""
+"""What a run's values reveal about it: columns that are no regions, censored frames, and low-pass filtering."""
 
 import numpy as np
 lazy from scipy.signal import periodogram
@@ -20,8 +20,21 @@ def read_regions(run: Run) -> Series:
 
 
 def read_unscaled_regions(run: Run) -> Series:
+    return _mark_zero_frames(_drop_counters(run.read_series(), run.location))
+
+
+def _mark_zero_frames(series: Series) -> Series:
+    """AFNI writes a censored volume as zeros. Such a frame becomes NaN, which is a gap."""
+    is_zero = series.signal == 0
+    censored = is_zero.any(axis=1) & (is_zero | np.isnan(series.signal)).all(axis=1)
+    if not censored.any():
+        return series
+    notes = (*series.notes, "Runs with frames that are zero in every region, read as censored")
+    return series._replace(signal=np.where(censored[:, None], np.nan, series.signal), notes=notes)
+
+
+def _drop_counters(series: Series, location: str) -> Series:
     """Without any column of times or row numbers: no region rises in every frame."""
-    series = run.read_series()
     counters = (series.signal[1:] > series.signal[:-1]).all(axis=0) & (len(series.signal) >= MIN_SCREENED_FRAMES)
     if not counters.any():
         return series
@@ -29,7 +42,7 @@ def read_unscaled_regions(run: Run) -> Series:
     per_frame = steps / np.diff(series.frame_numbers)[:, None]
     if all((rates.max(0) > MAX_STEP_RATIO * np.median(rates, 0)).any() for rates in (per_frame, steps)):
         raise TaskonomyError(
-            f"{run.location} has a column of times or row numbers that skips values, so rows were removed and events "
+            f"{location} has a column of times or row numbers that skips values, so rows were removed and events "
             "cannot be aligned. Put those rows back with n/a in every region, and delete that column."
         )
     regions = series.regions and tuple(np.array(series.regions)[~counters].tolist())

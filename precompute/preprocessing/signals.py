@@ -1,10 +1,11 @@
-"""From one subject's runs to the preprocessed frames of their blocks."""
+"""From a group of runs, usually one subject's, to the preprocessed frames of their blocks."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from precompute.datasets.dataset import Run, Series
+from precompute.datasets.denoising import remove_confounds
 from precompute.preprocessing.block_means import RunDesign, rescale_block_means
 from precompute.preprocessing.blocks import Span, merge_abutting
 from precompute.preprocessing.design import compute_regressor, remove_shared_response
@@ -23,7 +24,7 @@ def load_blocks(
     settings: Settings,
     rescale_means: bool = True,
 ) -> list[np.ndarray]:
-    """(frames, regions) for each of one subject's `spans`, in their order.
+    """(frames, regions) for each of one group's `spans`, in their order.
 
     With `rescale_means`, a block's values depend on which other blocks are of its state.
     """
@@ -42,12 +43,13 @@ def load_blocks(
         responses = [compute_regressor(state_timings, frames * tr_seconds) for state_timings in timings.values()]
         indicators = np.stack([(span.start <= frames) & (frames < span.stop) for span in spans[run]], axis=1)
         weights = indicators / indicators.sum(axis=0)
-        joined = series._replace(
-            signal=np.column_stack([*responses, weights, regions.arrange(series)]).astype(np.float32)
-        )
+        denoised = remove_confounds(np.column_stack(responses), series.confounds)
+        joined = series._replace(signal=np.hstack([denoised, weights, regions.arrange(series)]).astype(np.float32))
         filtered = apply_high_pass(joined, cutoff_seconds, tr_seconds).signal
         columns, signal = np.hsplit(filtered, [len(states) + weights.shape[1]])
         filtered_responses, filtered_weights = np.hsplit(columns - columns.mean(axis=0), [len(states)])
+        # Weights act on the result, so the steps apply to them in reverse order.
+        filtered_weights = remove_confounds(filtered_weights, series.confounds)
         return standardize(series._replace(signal=signal)), RunDesign(filtered_responses, weights, filtered_weights)
 
     filtered_runs = list(map(filter_run, spans))

@@ -3,21 +3,28 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from statistics import median, median_low
 from typing import Any, NamedTuple
 
 from precompute.datasets.dataset import Dataset, Run
 from precompute.datasets.exclusions import ExclusionLog
-from precompute.preprocessing.blocks import OVERLAPPING, Span, find_spans, merge_abutting
+from precompute.preprocessing.blocks import OVERLAPPING, Span, count_foreign_frames, find_spans, merge_abutting
 from precompute.preprocessing.survey import Survey
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 
 MIN_AUTO_WINDOW_FRAMES = 8
 MIN_BLOCK_SHARE = 0.8  # of the default window that a typical block must fill; HCP's motor blocks fill 0.83
+MIN_BLOCK_SECONDS = 10  # anything briefer, and under `MIN_AUTO_WINDOW_FRAMES`, is a trial
+MIN_AUTO_PURITY = 0.98
 RARE_SHARE = 1 / 3  # of the median state's frames
 AMPLE_FRAMES = 5000  # a state with this many is never rare
 RARE = "Rare states, which would shrink every other state's training data"
+
+
+class EventRelatedError(TaskonomyError):
+    """Windows would mix the conditions. Activation estimates need no windows."""
 
 
 class Block(NamedTuple):
@@ -70,7 +77,8 @@ def find_blocks(dataset: Dataset, survey: Survey, settings: Settings) -> StateBl
 def choose_window(dataset: Dataset, survey: Survey, settings: Settings) -> tuple[Settings, StateBlocks]:
     """Resolve `window_frames`: the default where it fits the blocks, else the longest window that does.
 
-    Rare states do not count, nor do brief trials beside two or more states with blocks.
+    Rare states do not count, nor do brief trials beside two or more states with blocks. The window falls below
+    `MIN_AUTO_WINDOW_FRAMES` only for blocks that it would otherwise mix with their neighbours.
     """
 
     def try_window(frame_count: int) -> tuple[Settings, StateBlocks]:
@@ -86,12 +94,37 @@ def choose_window(dataset: Dataset, survey: Survey, settings: Settings) -> tuple
     medians = {
         s: int(median(values) + 0.01) for s, values in lengths.items() if dataset.keep_rare_states or s not in rare
     }
+    short = {s: n for s, n in medians.items() if n < MIN_AUTO_WINDOW_FRAMES and _is_block(lengths[s], survey)}
     with_blocks = {state: length for state, length in medians.items() if length >= MIN_AUTO_WINDOW_FRAMES}
     medians = with_blocks if len(with_blocks) > 1 else medians
     shortest = min(medians.values(), default=default)
-    if shortest >= default or (shortest >= MIN_BLOCK_SHARE * default and medians.keys() <= found.blocks.keys()):
-        return resolved, found
-    return try_window(patch * max(shortest // patch, math.ceil(MIN_AUTO_WINDOW_FRAMES / patch), 2))
+    if shortest < default and not (shortest >= MIN_BLOCK_SHARE * default and medians.keys() <= found.blocks.keys()):
+        resolved, found = try_window(patch * max(shortest // patch, math.ceil(MIN_AUTO_WINDOW_FRAMES / patch), 2))
+    purity = measure_purity(found.blocks, survey, resolved) if short else {}
+    if mixed := [state for state in short if purity.get(state, 0) < MIN_AUTO_PURITY]:
+        shorter, found_shorter = try_window(patch * max(min(map(short.__getitem__, mixed)) // patch, 2))
+        shorter_purity = measure_purity(found_shorter.blocks, survey, shorter)
+        if any(shorter_purity.get(state, 0) > purity.get(state, 0) for state in mixed):
+            return shorter, found_shorter
+    return resolved, found
+
+
+def _is_block(frame_counts: list[float], survey: Survey) -> bool:
+    return median(frame_counts) * survey.tr_seconds > MIN_BLOCK_SECONDS - 0.01
+
+
+def measure_purity(blocks: dict[str, list[Block]], survey: Survey, settings: Settings) -> dict[str, float]:
+    """By state, the share of the frames that give its windows which lie in no other state's block."""
+    spans: dict[Run, list[Span]] = defaultdict(list)
+    for run, span in chain(*blocks.values()):
+        spans[run].append(span)
+    foreign: Counter[str] = Counter()
+    for run, run_spans in spans.items():
+        found = survey.runs[run]
+        counts = count_foreign_frames(run.events, found.frames, found.tr_seconds, settings, run_spans, blocks.keys())
+        for span, count in zip(run_spans, counts, strict=True):
+            foreign[span.state] += count
+    return {state: 1 - foreign[state] / sum(block.frame_count for block in found) for state, found in blocks.items()}
 
 
 def measure_block_lengths(
@@ -112,7 +145,7 @@ def find_rare_states(frame_counts: Mapping[str, float]) -> list[str]:
     return [state for state, count in frame_counts.items() if count < limit]
 
 
-def require_block_design(found: StateBlocks, settings: Settings) -> None:
+def require_block_design(found: StateBlocks, settings: Settings, task_count: int) -> None:
     """A few states of brief events among blocks are left out; a design that consists of them is refused."""
     by_task: dict[str, Any] = {"state_level": "task", "states": None, "exclude_states": None, "merge_states": None}
     shorter = [
@@ -130,11 +163,16 @@ def require_block_design(found: StateBlocks, settings: Settings) -> None:
             [*({"states": tuple(s for s in candidates if s != state)} for state in overlapping), by_task],
         )
     if found.mixed_states and len(found.blocks) < max(len(found.mixed_states), 2):
-        raise TaskonomyError(
+        rare = find_rare_states({state: sum(b.frame_count for b in blocks) for state, blocks in found.blocks.items()})
+        with_blocks = tuple(state for state in found.blocks if state not in rare)
+        choices = ["choose block conditions with `states`"] if len(with_blocks) > 1 else []
+        choices += ["make each task one state with `state_level=task`"] if task_count > 1 else []
+        raise EventRelatedError(
             f"The design is event-related: most windows around the trials of "
-            f"{format_truncated_list(found.mixed_states)} would hold other conditions' trials. Make each task one "
-            "state with `state_level=task`, which needs two tasks, or choose block conditions with `states`.",
-            [{"window_frames": None}, by_task, {"states": tuple(found.blocks)}, *shorter],
+            f"{format_truncated_list(found.mixed_states)} would hold other conditions' trials. The planner needs only "
+            "activation estimates, which keep the conditions intact."
+            + (f" For transfers, {', or '.join(choices)}." if choices else ""),
+            [{"window_frames": None}, {"states": with_blocks}, by_task, *shorter],
         )
     if len(found.blocks) < 2:
         raise TaskonomyError(

@@ -1,6 +1,7 @@
 """Which windows a study will have and how they are split, decided and checked without loading any series."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from itertools import chain
 from statistics import median_low
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pandas as pd
 
 from precompute.datasets.dataset import Dataset, Run
 from precompute.datasets.exclusions import ExclusionLog
+from precompute.datasets.options import normalize_task
 from precompute.preprocessing.splits import MIN_TRAINING_SUBJECTS, Splitter
 from precompute.preprocessing.state_blocks import RARE, Block, choose_window, find_rare_states, require_block_design
 from precompute.preprocessing.survey import Survey, SurveyCache, survey_runs
@@ -47,11 +49,31 @@ def plan_windows(dataset: Dataset, settings: Settings, cache: SurveyCache, show_
     settings, found = choose_window(dataset, survey, settings)
     exclusions.extend(found.exclusions)
     try:
-        require_block_design(found, settings)
+        require_block_design(found, settings, len({normalize_task(run.task) for run in survey.runs}))
         return _plan_usable_states(dataset, survey, found.blocks, settings, exclusions)
     except TaskonomyError as error:
         left_out = "".join(f"\n  {message}" for message in exclusions.format_messages())
-        raise TaskonomyError(f"{error}{left_out}", error.remedies) from None
+        raise type(error)(f"{error}{left_out}", error.remedies) from None
+
+
+def group_runs(plan: WindowPlan, by_half: bool = False) -> dict[Run, Hashable]:
+    """The runs of one group are preprocessed together, so no group may lie on both sides of a split.
+
+    A group is a subject. Where a subject's sessions or runs are cross-validated, it is one fold of the whole data or,
+    with `by_half`, of a half. Two subjects are separate groups there if each has all of the fold's states.
+    """
+    runs = {block.run for block in chain(*plan.blocks.values())}
+    if plan.split_by == "subject":
+        return {run: run.subject for run in runs}
+    folds = np.transpose([plan.splitter.assign_folds(half) for half in ((0, 1) if by_half else (None,))])
+    fold_of_run: dict[Run, tuple[int, ...]] = {}
+    states: dict[tuple[int, ...], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for state, blocks in plan.blocks.items():
+        for block, index in zip(blocks, plan.subject_indices[state], strict=True):
+            fold_of_run[block.run] = fold = tuple(folds[index])
+            states[fold][block.run.subject].add(state)
+    is_separable = {fold: len(set(map(frozenset, found.values()))) == 1 for fold, found in states.items()}
+    return {run: (fold, run.subject if is_separable[fold] else None) for run, fold in fold_of_run.items()}
 
 
 def compute_offsets(blocks: dict[str, list[Block]], settings: Settings, tiled: bool) -> Offsets:

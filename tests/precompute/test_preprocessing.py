@@ -323,3 +323,36 @@ def test_individual_activation_keeps_one_amplitude_whatever_the_design(corrected
         planted = activations[windows.subjects].reshape(len(windows), 6, -1).swapaxes(1, 2).reshape(-1, 6)
         amplitudes.append(np.linalg.norm(np.linalg.lstsq(planted, windows.to_array().mean(axis=1).ravel())[0]))
     assert np.ptp(amplitudes) < 0.1 if corrected else np.ptp(amplitudes) > 0.2, amplitudes
+
+
+def prepare_runs(subject_count, changed_run=None, activation=0):
+    """12 runs of each of two tasks, of which the first adds `activation` to every region."""
+    onsets = [10, 50, 90, 130]
+    events = pd.DataFrame({"onset": onsets, "duration": 20, "trial_type": list("abab")})
+    response = compute_regressor([(onset, 20) for onset in onsets], np.arange(170))[:, None]
+    series = np.random.default_rng(0).standard_normal((24, 170, 4))
+    series[::2] += activation * response
+    if changed_run is not None:
+        series[changed_run] += 3 * response
+    subjects = np.arange(24) * subject_count // 24
+    dataset = Dataset.from_arrays(series, [events] * 24, subjects=subjects, tasks=list("xy" * 12), tr_seconds=1)
+    return prepare(dataset, Settings(spike_threshold=0, subset_min_windows=2))
+
+
+@pytest.mark.parametrize("subject_count", [1, 2])
+def test_with_one_or_two_subjects_a_run_changes_nothing_on_the_other_side_of_a_split(subject_count):
+    original, changed = prepare_runs(subject_count), prepare_runs(subject_count, changed_run=0)
+    assert original.summary.split_by == "run"
+    for repeat in itertools.starmap(Repeat, itertools.product(range(5), (None, 0, 1))):
+        is_held_out, is_training = (mask[0] for mask in original.splitter.get_subject_masks(repeat))
+        splits = list(zip(original.get_fold(repeat).values(), changed.get_fold(repeat).values(), strict=True))
+        differs = [
+            any(not np.array_equal(a[part].to_array(), b[part].to_array()) for a, b in splits) for part in range(3)
+        ]
+        assert (differs[0] or differs[1], differs[2]) == (is_training, is_held_out), repeat
+
+
+@pytest.mark.parametrize("subject_count", [1, 2])
+def test_with_one_or_two_subjects_a_tasks_own_activation_survives(subject_count):
+    windows = prepare_runs(subject_count, activation=0.5).windows
+    assert windows["x_a"].frames.mean() - windows["y_a"].frames.mean() > 0.2

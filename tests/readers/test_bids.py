@@ -182,7 +182,7 @@ def test_lengths_that_cannot_be_reconciled_are_refused_with_both_counts(root):
     with pytest.raises(TaskonomyError, match=r"has 190 rows, but .* has 200, of which 198"):
         prepare_unfiltered(root)
     get_derivative_path(root, "02", "outliers.tsv").unlink()
-    with pytest.raises(TaskonomyError, match=r"has 190 rows, but .* has 200 volumes.*`dummy_scans`"):
+    with pytest.raises(TaskonomyError, match=r"has 190 rows, but .* has 200 volumes.*`dummy_scans=10`"):
         prepare_unfiltered(root)
 
 
@@ -222,7 +222,7 @@ def test_fmriprep_is_parcellated_denoised_and_shifted_by_its_slice_timing(tmp_pa
         write_file(get_derivative_path(root, subject, CONFOUNDS, "fmriprep"), format_table(confounds, names))
     with pytest.raises(TaskonomyError, match="`atlas`"):
         prepare_unfiltered(root)
-    design = np.column_stack([np.ones(198), confounds[2:, :2]])
+    design = np.column_stack([np.ones(198), np.arange(198), confounds[2:, :2]])
     residual = noisy["01"][2:] - design @ np.linalg.lstsq(design, noisy["01"][2:])[0]
     assert_block(prepare_unfiltered(root, atlas=atlas), "01", compute_z_scores(residual)[17:47])
     assert_block(
@@ -232,7 +232,7 @@ def test_fmriprep_is_parcellated_denoised_and_shifted_by_its_slice_timing(tmp_pa
         prepare_unfiltered(root, atlas=atlas, confounds=("a_comp*",))
 
 
-def test_real_events_with_mixed_trs_train_as_tasks_or_with_a_short_window(tmp_path):
+def test_real_events_with_mixed_trs_keep_their_block_conditions_or_train_with_a_short_window(tmp_path):
     root = shutil.copytree(get_shared_path("data/bids_events"), tmp_path / "bids", copy_function=shutil.copyfile)
     bisection = next(root.rglob("*linebisection_events.tsv")).read_text()
     for subject in [*SUBJECTS, "05", "06"]:
@@ -248,8 +248,10 @@ def test_real_events_with_mixed_trs_train_as_tasks_or_with_a_short_window(tmp_pa
     assert refused.exit_code == 1
     assert re.search(r"different TRs.*2.5 s.*5 s", refused.stderr)
     printed = shlex.split(refused.stderr.splitlines()[-1])
-    assert printed[-4:] == ["--tasks", "covertverbgeneration,fingerfootlips,linebisection", "--state-level", "task"]
-    assert run_cli(*printed[1:]).exit_code == 0
+    assert list(json.loads(run_cli(*printed[1:], "--json").stdout)["states"]) == [
+        "covertverbgeneration_Task",
+        *(f"fingerfootlips_{name}" for name in ("Finger", "Foot", "Lips")),
+    ]
     options = ["--tasks", "covertverbgeneration,fingerfootlips", "--window-frames", "6"]
     run_cli(
         "precompute",
@@ -263,3 +265,23 @@ def test_real_events_with_mixed_trs_train_as_tasks_or_with_a_short_window(tmp_pa
         1,
     )
     assert list(load_study(tmp_path / "study").labels.values()) == ["Task", "Finger", "Foot", "Lips"]
+
+
+def test_event_files_that_match_no_series_are_reported_or_refused_where_their_task_has_no_other(root):
+    write_file(root / "sub-01/func/sub-01_task-look_run-2_events.tsv", EVENTS)
+    write_file(root / "task-listen_events.tsv", EVENTS)
+    assert open_dataset(root).exclusions.get_counts() == {"Event files that match no series": 2}
+    assert open_dataset(root, tasks="look").exclusions.get_counts() == {"Event files that match no series": 1}
+    write_file(get_derivative_path(root, "01", run="task-listen"), format_table(create_series(9)))
+    (root / "task-listen_events.tsv").rename(root / "task-listen_acq-mb_events.tsv")
+    with pytest.raises(TaskonomyError, match=r"task-listen_acq-mb_events.tsv applies to no series"):
+        open_dataset(root)
+
+
+def test_several_tasks_without_events_are_states_only_where_the_raw_dataset_is_present(root):
+    write_file(get_derivative_path(root, "01", run="task-rest"), format_table(create_series(9)))
+    (root / "task-look_events.tsv").unlink()
+    assert [state.name for state in open_dataset(root).states] == ["look", "rest"]
+    (root / "task-look_bold.json").unlink()
+    with pytest.raises(TaskonomyError, match="No events were found"):
+        open_dataset(root)

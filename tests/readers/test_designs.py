@@ -139,3 +139,21 @@ def test_two_subjects_are_split_by_session_where_they_have_enough(tmp_path, sess
     subjects = [f"{subject}_ses-{session}" for subject in range(2) for session in range(session_count // 2)]
     data = prepare(open_dataset(write_design(tmp_path, {"t": BLOCKS}, subjects)), Settings(window_frames=10))
     assert (data.summary.split_by, data.summary.participant_count, len(data.subjects)) == (split_by, 2, 4)
+
+
+def test_short_adjacent_blocks_get_a_window_that_keeps_every_condition_pure(tmp_path):
+    """Blocks of 16 trials last 5.2 frames at a TR of 3 s, and some have rest on one side only."""
+    order = "cabddbaccbaddabccabd"
+    onsets = [16.3 * (index + index // 4) for index in range(len(order))]
+    trials = [(onset + 1.02 * n, 0.35, name) for onset, name in zip(onsets, order, strict=True) for n in range(16)]
+    found = json.loads(run_cli("inspect", write_design(tmp_path, {"t": trials}, trs={"t": 3}), "--json").stdout)
+    assert (found["window_frames"], found["window_purity"]) == (4, {f"t_{name}": 1 for name in "abcd"})
+
+
+def test_inspect_gives_each_states_window_purity(tmp_path):
+    """a's blocks fill 16 frames of a window of 20, which ends in 2 frames of b."""
+    events = [(onset + shift, *rest) for onset in (20, 180) for shift, *rest in ((0, 32, "a"), (32, 40, "b"))]
+    config = write_file(tmp_path / "settings.toml", "spike_threshold = 0")
+    arguments = ["inspect", write_design(tmp_path, {"t": events}, range(6)), "--config", config]
+    assert json.loads(run_cli(*arguments, "--json").stdout)["window_purity"] == {"t_a": 0.9, "t_b": 1}
+    assert "90.0%" in run_cli(*arguments).stdout

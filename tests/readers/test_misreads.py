@@ -295,3 +295,10 @@ def test_a_refused_archive_leaves_nothing_in_the_cache(tmp_path, size, message):
     with pytest.raises(TaskonomyError, match=message):
         prepare_unfiltered(tmp_path / "bad.tgz", cache=tmp_path / "cache")
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_an_event_file_that_no_row_lists_is_reported(tmp_path):
+    file = write_file(tmp_path / "run2_events.tsv", EVENTS)
+    assert f"Event files that match no series: 1 ({file})" in format_exclusions(
+        prepare_unfiltered(write_runs(tmp_path))
+    )

@@ -16,6 +16,7 @@ from taskonomy_core.tables.header import Headings, is_number
 from taskonomy_core.text import MISSING_WORDS, normalize_heading, parse_numbers, read_text
 
 UNTIMED = "Events without a usable onset or duration"
+UNMATCHED = "Event files that match no series"
 MAX_EVENT_SECONDS = 1e12
 NO_CONDITION_COLUMN = "none"
 
@@ -77,8 +78,13 @@ def parse_event_table(
         elif typed and cells["trial_type"].casefold() in _NO_TRIAL_TYPE:
             exclusions.add("Events without a trial type", f"{file}, line {line}")
         else:
-            trials.append((onset, duration, cells["trial_type"] if typed else ""))
+            trials.append((onset, duration, normalize_code(cells["trial_type"]) if typed else ""))
     return trials
+
+
+def normalize_code(text: str) -> str:
+    """A column of integer codes is written as floats where one is missing, and 1.0 is still the code 1."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", text)) else text
 
 
 def _refuse_other_condition_columns(file: str, records: list[Record]) -> None:

@@ -13,6 +13,7 @@ from precompute.datasets.files.cifti import get_step_seconds
 from precompute.datasets.files.images import is_dense, translate_read_errors
 from precompute.datasets.files.matrices import read_numeric_npy, read_text_matrix
 from precompute.datasets.files.surface_atlas import list_hemisphere_files
+from precompute.datasets.files.volume_atlas import find_brain_mask
 from precompute.datasets.options import ReadOptions
 from taskonomy_core.errors import TaskonomyError
 
@@ -45,10 +46,10 @@ class SeriesReader:
             raise TaskonomyError(
                 f"{file} has a value for each voxel or vertex. Give `atlas` to average them by region."
             )
-        others = [get_entry_path(Path(), other).name for other in list_hemisphere_files(file) if other != file]
-        return read_cached(
-            self.options.cache, file, "".join([self.atlas.checksum, *others]), partial(self.atlas.parcellate, file)
-        )
+        inputs = [*list_hemisphere_files(file), find_brain_mask(file)]
+        others = [get_entry_path(Path(), other).name for other in inputs if other and other != file]
+        made_with = "".join([self.atlas.checksum, self.atlas.file.name, *others])  # the name gives its space
+        return read_cached(self.options.cache, file, made_with, partial(self.atlas.parcellate, file))
 
 
 def _read_parcels(file: Path) -> Series:

@@ -14,6 +14,7 @@ lazy from nibabel import cifti2, gifti
 from precompute.datasets.dataset import Series
 from precompute.datasets.files.cifti import Part, get_step_seconds, iterate_parts
 from precompute.datasets.files.images import get_entity, is_volume, translate_read_errors
+from precompute.datasets.files.spaces import parse_space, require_same_space
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 
 _PIXDIM_BYTES = slice(104, 168)
@@ -38,20 +39,36 @@ class SurfaceAtlas:
         sizes = {size[0] for size, _ in self.regions.values() if len(size) == 1}
         is_gifti = self.file.suffix.lower() == ".gii"
         candidates = [name for name in names if name.endswith(".gii") or not is_volume(name)]
-        known = [name for name in candidates if _VERTICES_BY_SPACE.get(get_entity(name, "space")) in sizes]
         if not candidates:
             raise TaskonomyError(
                 f"{self.file} is a surface atlas, but the series are volumes ({format_truncated_list(names)}). Give a "
                 "NIfTI label image as `atlas`.",
                 [{"atlas": None}],
             )
+        own = parse_space(self.file.name)
+        spaces = format_truncated_list(sorted({str(parse_space(name)) for name in candidates}))
+        if not (candidates := [name for name in candidates if own.is_compatible(parse_space(name))]):
+            raise TaskonomyError(
+                f"The atlas {self.file} is in the space {own}, and the series are in {spaces}, whose vertices differ. "
+                "Give an atlas in the space of the series.",
+                [{"atlas": None}],
+            )
+        known = [name for name in candidates if _VERTICES_BY_SPACE.get(get_entity(name, "space")) in sizes]
         return known or [name for name in candidates if name.endswith(".gii") == is_gifti] or candidates
 
     def parcellate(self, file: Path) -> Series:
         if is_volume(file.name):
             raise TaskonomyError(f"{file} is a volume, but {self.file} is a surface atlas. Give a NIfTI label image.")
+        require_same_space(self.file, file)
         if file.suffix.lower() == ".gii":
             values, layout = _read_gifti_pair(file, "GIFTI series")
+            is_unnamed_cifti = self.file.suffix.lower() != ".gii" and not parse_space(self.file.name).template
+            is_fsaverage = parse_space(file.name).template == "fsaverage"
+            if is_unnamed_cifti and is_fsaverage and layout[0].size == (_VERTICES_BY_SPACE["fsaverage"],):
+                raise TaskonomyError(
+                    f"{file} is on fsaverage, and the atlas {self.file} names no space. fsLR has a mesh of the same "
+                    "size with other vertices. If the atlas is on fsaverage, add space-fsaverage to its file name."
+                )
             return Series(self._average(values, layout, file), self.names)
         with translate_read_errors(file, "CIFTI series"):
             image = cifti2.Cifti2Image.from_filename(file)

@@ -11,6 +11,7 @@ from precompute.datasets.files.images import is_dense
 from precompute.datasets.files.series import SeriesReader
 from precompute.datasets.options import ReadOptions
 from precompute.datasets.readers.bids.confounds import NO_CONFOUNDS, regress_confounds
+from precompute.datasets.readers.bids.events import EVENT_PATTERNS, choose_event_file, report_unmatched_events
 from precompute.datasets.readers.bids.names import (
     RUN_ENTITIES,
     DirectoryIndex,
@@ -53,9 +54,14 @@ def read(root: Path, options: ReadOptions) -> Dataset:
     runs = [
         reader.create_run(pipeline, series) for pipeline, series in _drop_joined_runs(variants[variant], exclusions)
     ]
-    # Without the raw dataset, every task would seem to have no events.
-    has_raw = raw not in {pipeline for pipeline, _ in variants[variant]} and len({run.task for run in runs}) > 1
-    if not (reader.found_events or has_raw or options.state_level == "task"):
+    report_unmatched_events(raw, reader.event_files, options, exclusions)
+    # Without the raw dataset, every task would seem to have no events. HALFpipe's copy of it has none.
+    has_raw = len({run.task for run in runs}) > 1 and any(
+        raw != pipeline and not series.is_halfpipe and directories.find_inherited(raw, series, ending)
+        for pipeline, series in variants[variant]
+        for ending in ("bold.json", *_VOLUME_ENDINGS)
+    )
+    if not (any(reader.event_files.values()) or has_raw or options.state_level == "task"):
         raise TaskonomyError(
             f"No events were found for the series of {root}: {raw} has no _events.tsv that applies to them. "
             "Give the raw dataset's directory as `raw`, or make each task one state with `state_level=task`.",
@@ -83,17 +89,18 @@ class _RunReader:
         self.options = options
         self.exclusions = exclusions
         self.names = StateRegistry()
-        self.found_events = False
+        self.event_files: dict[Path, list[Path]] = {}
         self.files = SeriesReader(options)
 
     def create_run(self, pipeline: Path, series: Name) -> Run:
         subject, task, inherited = series.entities["sub"], series.entities["task"], self.directories.find_inherited
         tables = inherited(pipeline, series, "events.tsv") + inherited(self.raw, series, "events.tsv")
-        self.found_events |= bool(tables)
+        self.event_files[series.path] = tables
         read_series = partial(self._read_series, pipeline, series)
         if not self.options.is_run_selected(subject, task):
             return Run(subject, task, str(series.path), None, [], read_series)
-        trials = read_event_table(tables[-1], task, self.exclusions, self.options.event_column) if tables else []
+        table = choose_event_file(series, tables) if tables else None
+        trials = read_event_table(table, task, self.exclusions, self.options.event_column) if table else []
         # Some of these have no TR, and the series' own pipeline must come last to win.
         made_from = [name.path for name in self._find_run_files([pipeline, *self.pipelines], series, "bold.json")][::-1]
         own = inherited(pipeline, series, series.ending.partition(".")[0] + ".json")
@@ -109,7 +116,8 @@ class _RunReader:
     def _read_series(self, pipeline: Path, name: Name) -> Series:
         series = self.files.read(name.path)
         tables = self._find_run_files([pipeline, *self.pipelines], name, "timeseries.tsv", "regressors.tsv")
-        confounds = next((table.path for table in tables if table.entities.get("desc") == "confounds"), None)
+        # HALFpipe's own copy is trimmed of dummy scans, so only fMRIPrep's has every volume.
+        confounds = next((t.path for t in tables if t.entities.get("desc") == "confounds" and not t.is_halfpipe), None)
         if is_dense(name.ending) and "denoised" not in name.entities.get("desc", ""):
             if self.options.dummy_scans:
                 raise TaskonomyError(
@@ -133,8 +141,15 @@ class _RunReader:
         )
         image = next((raw.path for raw in self._find_run_files([self.raw], name, "bold.nii", "bold.nii.gz")), None)
         dummy_scans, sidecar = self.options.dummy_scans, name.path.with_suffix(".json")
-        if dummy_scans is None and "feature" in name.entities and sidecar.is_file():  # HALFpipe
-            dummy_scans = int(read_number([sidecar], "DummyScans") or 0)
+        if name.is_halfpipe and sidecar.is_file():
+            stated = int(read_number([sidecar], "DummyScans") or 0)
+            if dummy_scans is not None and dummy_scans < stated:
+                raise TaskonomyError(
+                    f"{sidecar} says that {stated} dummy scans were removed, so `dummy_scans={dummy_scans}` would "
+                    "shift every event. Leave it out.",
+                    [{"dummy_scans": None}],
+                )
+            dummy_scans = dummy_scans or stated
         series = restore_frame_numbers(
             series, name.path, TimingFiles(outliers, motion, confounds or image, dummy_scans)
         )
@@ -167,9 +182,8 @@ def _find_raw_root(root: Path) -> Path:
     """The first of the usual directories that holds events."""
     around = [directory.parent for directory in (root, *root.parents[:2]) if directory.name == "derivatives"]
     within = ("", "rawbids", "rawdata", "sourcedata/raw", "sourcedata/rawdata", "sourcedata")
-    patterns = ("*_events.tsv", "sub-*/*_events.tsv", *(f"{directory}/*_events.tsv" for directory in _FUNC_DIRECTORIES))
     locations = (base / directory for base in (root, *around) for directory in within)
-    return next((location for location in locations if any(any(location.glob(pattern)) for pattern in patterns)), root)
+    return next((path for path in locations if any(any(path.glob(pattern)) for pattern in EVENT_PATTERNS)), root)
 
 
 def _find_series(pipelines: list[Path], directories: DirectoryIndex) -> dict[str, list[tuple[Path, Name]]]:

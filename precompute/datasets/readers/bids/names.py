@@ -16,6 +16,8 @@ from taskonomy_core.text import read_text
 RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
 # These tell images of one run apart, and pipelines keep them on some of its files only.
 IMAGE_ENTITIES = ("echo", "part")
+# HALFpipe's file names lack these, which the raw files keep.
+_DROPPED_BY_HALFPIPE = ("acq", "ce", "rec")
 
 
 class Name(NamedTuple):
@@ -27,6 +29,15 @@ class Name(NamedTuple):
     @property
     def run(self) -> frozenset[tuple[str, str]]:
         return frozenset(pair for pair in self.entities.items() if pair[0] in RUN_ENTITIES)
+
+    @property
+    def is_halfpipe(self) -> bool:
+        return not self.entities.keys().isdisjoint({"feature", "setting"})
+
+    @property
+    def dropped_entities(self) -> set[str]:
+        """Those that the run's raw files may have although this name lacks them."""
+        return {*IMAGE_ENTITIES, *(_DROPPED_BY_HALFPIPE if self.is_halfpipe else ())} - self.entities.keys()
 
 
 def parse_name(path: Path) -> Name:
@@ -50,15 +61,13 @@ class DirectoryIndex:
 
     def find_inherited(self, root: Path, series: Name, ending: str) -> list[Path]:
         """The files that apply to a series, from the most general to the nearest."""
+        dropped = series.dropped_entities
         return [
             name.path
             for directory in _iterate_levels(root, series)
             for name in sorted(self.list_names(directory), key=lambda name: len(name.entities))
             if name.ending == ending
-            and all(
-                series.entities.get(key, value if key in IMAGE_ENTITIES else None) == value
-                for key, value in name.entities.items()
-            )
+            and all(key in dropped or series.entities.get(key) == value for key, value in name.entities.items())
         ]
 
     def find_run_files(self, root: Path, series: Name, *endings: str) -> list[Name]:

@@ -52,10 +52,10 @@ def restore_frame_numbers(series: Series, file: Path, timing_files: TimingFiles)
         inferable = range(MAX_INFERRED_DUMMY_SCANS + 1 if length_known else 1)
         dummy_scans = volumes - length if volumes and volumes - length in inferable else 0
     if volumes and volumes != length + dummy_scans:
+        advice = f"If only leading volumes were removed, give `dummy_scans={volumes - length}`; otherwise copy"
         raise TaskonomyError(
             f"{timing_files.outliers or file} has {length} rows, but {timing_files.whole_run} has {volumes} volumes. "
-            "If only leading volumes were removed, give their number with `dummy_scans`; otherwise copy XCP-D's series "
-            "and its _outliers.tsv again.",
+            f"{advice if volumes > length else 'Copy'} the series and any _outliers.tsv again.",
             [{"dummy_scans": None}] if timing_files.dummy_scans is not None else [],
         )
     if length_known and not volumes and timing_files.dummy_scans is None:
