@@ -85,9 +85,7 @@ class VolumeAtlas:
         Where fMRIPrep's brain mask lies beside `file`, only its voxels count, and a region mostly outside it is NaN.
         That masker loads the whole run and takes several times as long as reading it. This holds a few frames.
         """
-        if not is_volume(file.name):
-            raise TaskonomyError(f"{file} is a surface series, but {self.file} is a volume. Give a surface atlas.")
-        require_same_space(self.file, file)
+        self._require_same_space(file)
         with translate_read_errors(file, "NIfTI series"):
             image: Any = nibabel.load(file, keep_file_open=True)
             if len(image.shape) != 4:
@@ -117,6 +115,11 @@ class VolumeAtlas:
                 image.header.get_zooms()[3]
             )
         return Series(signal.astype(np.float32), self.names, step_seconds or None)
+
+    def _require_same_space(self, file: Path) -> None:
+        if not is_volume(file.name):
+            raise TaskonomyError(f"{file} is a surface series, but {self.file} is a volume. Give a surface atlas.")
+        require_same_space(self.file, file)
 
     def _resample(self, shape: tuple[int, ...], affine: tuple[tuple[float, ...], ...]) -> tuple[np.ndarray, np.ndarray]:
         """On that grid: the flat indices of the labelled voxels, sorted by region, and each region's voxel count."""
