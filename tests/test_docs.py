@@ -1,12 +1,16 @@
 import importlib
+import itertools
 import re
 import shlex
 import tarfile
 import tomllib
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
+from nilearn.glm.first_level import FirstLevelModel, make_first_level_design_matrix
+from nilearn.maskers import NiftiMasker
 from scipy.signal import lfilter
 from streamlit.web import cli as streamlit
 
@@ -54,6 +58,21 @@ def test_every_command_runs(downloads, monkeypatch):
         assert result.exit_code == 0, f"{line}\n{result.stderr}"
 
 
+def create_first_level_models():
+    rng, models = np.random.default_rng(0), {}
+    conditions = {"look": ["faces", "places"], "listen": ["words", "tones"]}
+    masker = NiftiMasker(nibabel.Nifti1Image(np.ones((4, 4, 4), np.int8), np.eye(4)), reports=False).fit()
+    for subject, (task, states) in itertools.product(["01", "02", "03", "04", "05", "06"], conditions.items()):
+        events = pd.DataFrame({"onset": [10, 60], "duration": 20, "trial_type": states})
+        design = make_first_level_design_matrix(2.0 * np.arange(60), events)
+        signal = 100 + design[states].to_numpy() @ rng.standard_normal((2, 64))
+        for run in (1, 2):
+            image = masker.inverse_transform(signal + rng.standard_normal(signal.shape))
+            model = FirstLevelModel(mask_img=masker, noise_model="ols", reports=False)
+            models[subject, task, run] = model.fit(image, design_matrices=design)
+    return {"first_level_models": models, "conditions": conditions, "masker": masker}
+
+
 def test_every_python_example_runs(downloads):
     rng, table = (
         np.random.default_rng(0),
@@ -68,10 +87,12 @@ def test_every_python_example_runs(downloads):
         "events": [table] * 18,
         "subjects": np.arange(18) // 3,
         "tasks": list("xyz") * 6,
-    }
+    } | create_first_level_models()
     assert len(list_code_blocks("python")[0].splitlines()) < 15
     for block in list_code_blocks("python"):
         exec(block, names)
+    assert all(len(block.splitlines()) < 15 for block in list_code_blocks("python") if "compute_contrast" in block)
+    assert names["protocol"].recovery > 0.5 and names["maps"].shape == (4, 64)
     assert names["best"].status == "optimal"
     assert 0 < names["plan"].spent == 4 * len(names["plan"].tasks) <= 10
     assert len(names["figure"].data[0].z) == 6

@@ -14,13 +14,12 @@ lazy import nibabel
 lazy from nibabel import cifti2, gifti
 
 from precompute.activation.layouts import MapLayout, NamedLayout, SurfaceLayout, VolumeLayout
+from precompute.activation.text_maps import read_text_map
 from precompute.datasets.files.images import is_volume, translate_read_errors
 from precompute.datasets.files.surface_atlas import list_hemisphere_files
 from precompute.preprocessing.regions import create_numbered_names
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
-from taskonomy_core.tables.cells import split_text_rows
-from taskonomy_core.tables.header import is_number
-from taskonomy_core.text import MISSING_WORDS, Row, normalize_name, parse_numbers, read_text
+from taskonomy_core.text import normalize_name
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".1d")
 _DENSE_AXIS = b"CIFTI_INDEX_TYPE_BRAIN_MODELS"
@@ -42,7 +41,7 @@ class MapReader:
     def read(self, file: Path) -> Map:
         name = file.name.lower()
         if name.endswith(TEXT_SUFFIXES):
-            names, values = _parse_text_map(file)
+            names, values = read_text_map(file)
             layout = self._get_layout((names, len(values)), lambda: _create_named_layout(file, names, len(values)))
             return Map(layout, np.array(values, np.float32))
         if not name.endswith((".nii", ".nii.gz", ".img", ".hdr", ".gii")):
@@ -119,48 +118,3 @@ def _create_named_layout(file: Path, names: tuple[str, ...], size: int) -> Named
             "once, and write numbers with a decimal point."
         )
     return NamedLayout(names or create_numbered_names(size), is_positional=not names)
-
-
-def _parse_text_map(file: Path) -> tuple[tuple[str, ...], list[float]]:
-    """One row or one column of numbers, with or without the names of the regions beside it."""
-    rows = [row for row in split_text_rows(read_text(file), str(file)) if not row[1][0].startswith("#")]
-    if all(len(cells) == 1 for _, cells in rows):
-        rows = [(line, cells[0].split()) for line, cells in rows]
-    rows = [(line, cells[:-1] if len(cells) > 2 and not cells[-1] else cells) for line, cells in rows]
-    first = next((index for index, (_, cells) in enumerate(rows) if _is_value(cells[-1])), len(rows))
-    heading, body = rows[first - 1 : first] if first else [], rows[first:]
-    widths = {len(cells) for _, cells in body}
-    if len(body) == 2 and len(widths) == 1 and min(widths) > 2 and _is_counter(body[0][1]):
-        heading, body = body[:1], body[1:]
-    names: list[str] = []
-    if len(body) == 1:
-        line, cells = body[0]
-        names = heading[0][1] if heading and len(heading[0][1]) == len(cells) else []
-        start = bool(names) and not names[0]  # the index of a table with one row
-        names, values = names[start:], [(line, cell) for cell in cells[start:]]
-    elif widths in ({1}, {2}):
-        names, values = [cells[0] for _, cells in body if len(cells) == 2], [(line, cells[-1]) for line, cells in body]
-    else:
-        raise _create_shape_error(file, body)
-    if names and all(map(is_number, names)):
-        if not _is_counter(names):
-            raise _create_shape_error(file, body)
-        is_consecutive = int(names[-1]) - int(names[0]) == len(names) - 1 and int(names[0]) <= 1
-        names = [] if is_consecutive else [f"label {name}" for name in names]
-    return tuple(names), parse_numbers(values, str(file), "an estimate")
-
-
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or (bool(cell) and cell.casefold() in MISSING_WORDS)
-
-
-def _is_counter(cells: list[str]) -> bool:
-    return all(map(str.isdecimal, cells)) and bool((np.diff(list(map(int, cells))) > 0).all())
-
-
-def _create_shape_error(file: Path, body: list[Row]) -> TaskonomyError:
-    width = max((len(cells) for _, cells in body), default=0)
-    return TaskonomyError(
-        f"{file} has {len(body):,} rows of up to {width:,} cells. A map is one row or one column of numbers with a "
-        "decimal point, with or without the names of its regions."
-    )

@@ -55,6 +55,7 @@ WRITERS = {
     "column": create_text_writer(lambda series: series.to_csv(index=False, header=False)),
     "row": create_text_writer(lambda series: " ".join(map(str, series))),
     "named rows": create_text_writer(lambda series: series.to_csv(sep=";", decimal=",")),
+    "names last": create_text_writer(lambda series: series.reset_index().iloc[:, ::-1].to_csv(index=False)),
     "numbered rows": create_text_writer(lambda series: series.reset_index(drop=True).to_csv()),
     "named columns": create_text_writer(lambda series: series.to_frame().T.to_csv()),
     "numbered columns": create_text_writer(lambda series: pd.DataFrame([series.to_numpy()]).to_csv(index=False)),
@@ -77,7 +78,7 @@ def test_every_format_gives_the_same_values(tmp_path, kind):
     estimates = ActivationEstimates.from_path(write_table(tmp_path, WRITERS[kind]))
     np.testing.assert_array_equal(read_values(estimates), VALUES)
     assert estimates.run_minutes == BATTERY.run_minutes
-    assert (estimates.regions == tuple(NAMES)) == kind.startswith("named")
+    assert (estimates.regions == tuple(NAMES)) == kind.startswith("name")
 
 
 def test_a_voxel_that_only_later_maps_have_gets_a_column(tmp_path):
@@ -168,6 +169,9 @@ def test_a_bad_table_is_refused(tmp_path, change, message):
         ("column", lambda file: file.write_text(file.read_text().replace(".", ",")), "decimal point"),
         ("column", lambda file: file.write_text("1.5\n2.5\n"), "2 unnamed regions"),
         ("column", lambda file: file.write_text(""), "0 rows"),
+        ("column", lambda file: file.write_text("#DIV/0!\n" + file.read_text()), "line 1"),
+        ("named rows", lambda file: file.write_text(file.read_text().replace("area a;", "area a;about ")), "line 2"),
+        ("named rows", lambda file: file.write_text(file.read_text() + "Total;3,5\n"), "no region"),
     ],
 )
 def test_a_bad_map_is_refused(tmp_path, kind, damage, message):
