@@ -130,6 +130,8 @@ def test_a_row_of_totals_is_not_taken_for_a_frame(tmp_path):
     file = write_file(tmp_path / "run.txt", format_roi_stats(np.ones((3, 4))) + "Total\t" + "\t3" * 8)
     with pytest.raises(TaskonomyError, match="line 5: found 'Total"):
         SeriesReader(ReadOptions()).read(file)
+    with pytest.raises(TaskonomyError, match="line 9: found '3 3 3 3' without"):
+        SeriesReader(ReadOptions()).read(write_file(file, FORMAT_1D(np.ones((3, 4))) + "\t\t" + "\t3" * 4))
 
 
 def open_timing(root, text, frame_counts, **columns):

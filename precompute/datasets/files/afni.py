@@ -9,12 +9,12 @@ import numpy as np
 from precompute.datasets.dataset import Series
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.tables.cells import split_text_rows
-from taskonomy_core.text import normalize_heading, parse_numbers, read_text
+from taskonomy_core.text import Row, normalize_heading, parse_numbers, read_text
 
 HEADER_SEARCH_BYTES = 2**17  # a row of 5,000 regions
 
 _MEAN_HEADING = re.compile(r"(nz)?mean_", re.IGNORECASE)
-_ROI_STATS_HEADER = re.compile(rb"(sub.brick|^name)\W+(nz)?mean_|mean_\w+\W+sub.brick", re.IGNORECASE | re.MULTILINE)
+_ROI_STATS_HEADER = re.compile(rb"(sub.brick|^name|#)\W+(nz)?mean_|mean_\w+\W+sub.brick", re.IGNORECASE | re.MULTILINE)
 # With -quiet there is no header, and a tab precedes each value. A label without voxels has a blank.
 _QUIET_ROW = re.compile(rb"(?=[^\n]*\.)(\t(-?\d+\.\d{6}| |0))+\r?\n")
 
@@ -41,7 +41,7 @@ def read_roi_stats(file: Path) -> Series:
     rows = split_text_rows(text, str(file))
     start = next((index for index, (_, cells) in enumerate(rows) if any(map(_MEAN_HEADING.match, cells))), 0)
     header = list(map(normalize_heading, rows[start][1]))
-    body = [row for row in rows[start + 1 :] if not row[1][0].startswith("#")]  # -1Dformat's row names
+    body = _drop_row_names(file, rows[start + 1 :])
     prefix = "mean_" if any(cell.startswith("mean_") for cell in header) else "nzmean_"
     columns = [index for index, cell in enumerate(header) if cell.startswith(prefix)]
     if not columns or not body:
@@ -55,6 +55,20 @@ def read_roi_stats(file: Path) -> Series:
     values = parse_numbers([(line, cells[column]) for line, cells in body for column in columns], str(file), "a mean")
     regions = tuple(f"label {header[column].removeprefix(prefix)}" for column in columns)
     return Series(np.reshape(values, (len(body), len(columns))), regions)
+
+
+def _drop_row_names(file: Path, rows: list[Row]) -> list[Row]:
+    """-1Dformat puts each row's name on a comment line above it."""
+    is_name = [cells[0].startswith("#") for _, cells in rows]
+    if not any(is_name):
+        return rows
+    for (line, cells), own, previous in zip(rows, is_name, [False, *is_name], strict=False):
+        if not (own or previous):
+            raise TaskonomyError(
+                f"{file}, line {line}: found {' '.join(cells).strip()[:40]!r} without a sub-brick's name above it. "
+                "Remove that line, or run 3dROIstats again."
+            )
+    return [row for row, own in zip(rows, is_name, strict=True) if not own]
 
 
 def _convert_rows(file: Path, rows: list[list[str]]) -> np.ndarray:
