@@ -5,14 +5,18 @@ from functools import partial
 from pathlib import Path
 
 import streamlit as st
+from streamlit.navigation.page import StreamlitPage
 
-from taskonomy_core.errors import TaskonomyError
+from taskonomy_core.errors import TaskonomyError, UnavailableError
+from taskonomy_core.study.model import NO_TRANSFERS
+from taskonomy_core.tables import AmbiguousTableError
 
 from .session import Session
 from .studies import list_studies
-from .study_picker import select_study
+from .study_picker import apply_picker, open_study, show_picker
+from .tab import Tab, get_tab, is_history_navigation, read_url
 from .views import affinity, allocation, claims, compare, export, home, protocol, representations, source_sets, trust
-from .widgets import format_message, show_errors
+from .widgets import escape_markdown, format_message, show_errors
 
 PAGES: dict[str, tuple[str, str, Callable[[Session], None]]] = {
     "home": ("Home", ":material/home:", home.show_page),
@@ -26,38 +30,59 @@ PAGES: dict[str, tuple[str, str, Callable[[Session], None]]] = {
     "compare": ("Compare", ":material/compare_arrows:", compare.show_page),
     "export": ("Export", ":material/download:", export.show_page),
 }
+PAGES_WITHOUT_TRANSFERS = ("home", "protocol", "export")
+"""The pages that have something to show for a study with activation tables only."""
 
 
 def run(given_studies: list[str]) -> None:
     # A Material icon here would be fetched from Google's servers.
     st.set_page_config("Cognitive Taskonomy", "🧠", layout="wide", initial_sidebar_state=250)
-    st.container(key="setup", height=1, border=False).html(
+    st.container(key="script-setup", height=1, border=False).html(
         Path(__file__).with_name("page.html"), unsafe_allow_javascript=True
     )
-    session = Session()
-    session.pages = {
-        path: st.Page(
-            partial(_show_page, title, show_page, session),
-            title=title,
-            icon=icon,
-            url_path=path,
-            default=path == "home",
-        )
-        for path, (title, icon, show_page) in PAGES.items()
+    paths = list_studies(given_studies)
+    tab = get_tab(list(paths))
+
+    def show_page(path: str) -> None:
+        _show_page(path, session)
+
+    pages = {
+        path: st.Page(partial(show_page, path), title=title, icon=icon, url_path=path, default=path == "home")
+        for path, (title, icon, _) in PAGES.items()
     }
-    page = st.navigation(list(session.pages.values()))
-    link = session.pop_incoming_link()
+    page = _select_page(tab, list(pages.values()))
     try:
-        select_study(session, list_studies(given_studies), link)
+        with st.sidebar:
+            title = show_picker(tab)
+            session = Session(tab, pages, partial(open_study, tab, paths))
     except TaskonomyError as error:
-        st.error(format_message(str(error)), icon=":material/error:")
+        hint = " Answer in the sidebar." if isinstance(error.__cause__, AmbiguousTableError) else ""
+        st.error(format_message(f"{error}{hint}"), icon=":material/error:")
+        tab.write_url()
         return
-    session.apply_link(link)
+    tab.write_url()
+    title.caption(escape_markdown(session.study.manifest.title))
     page.run()
-    session.write_link()
 
 
-def _show_page(title: str, show_page: Callable[[Session], None], session: Session) -> None:
+def _select_page(tab: Tab, pages: list[StreamlitPage]) -> StreamlitPage:
+    """Update `tab` from the picker or from the URL, whichever the user changed."""
+    apply_picker(tab)
+    link = read_url()
+    if has_navigated := tab.page_path is None or is_history_navigation():
+        tab.open_link(link)
+    elif not link:
+        # The menu empties the URL parameters. Restored before `st.navigation`, they join the new page's history entry.
+        tab.write_url()
+    page = st.navigation(pages)
+    if link and not has_navigated and page.url_path != tab.page_path:  # a link within a page
+        tab.open_link(link)
+    tab.page_path = page.url_path
+    return page
+
+
+def _show_page(path: str, session: Session) -> None:
+    title, _, show_page = PAGES[path]
     manifest = session.study.manifest
     with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
         st.header("Cognitive Taskonomy" if title == "Home" else title, anchor=False, width="content")
@@ -68,4 +93,6 @@ def _show_page(title: str, show_page: Callable[[Session], None], session: Sessio
         for message in session.pop_messages():
             st.warning(format_message(message), icon=":material/link_off:")
     with show_errors():
+        if not session.study.has_transfers and path not in PAGES_WITHOUT_TRANSFERS:
+            raise UnavailableError(NO_TRANSFERS)
         show_page(session)

@@ -1,4 +1,4 @@
-"""One browser tab's study and choices. The choices outlive a change of page, and the URL always holds them."""
+"""What a page gets in one run: the open study, and the tab's choices as a `View` of it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,38 +9,47 @@ from streamlit.navigation.page import StreamlitPage
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.study import Study
 
+from .tab import Tab
 from .view import View
-
-Link = dict[str, list[str]]
 
 
 class Session:
-    study: Study
-    study_name: str
-    study_key: str
-    """Tells apart two uploads, which share their name."""
-    available: dict[str, Callable[[], Study]]
-    """How to open each study on disk, by its name in the picker."""
-    pages: dict[str, StreamlitPage]
+    def __init__(self, tab: Tab, pages: dict[str, StreamlitPage], open_study: Callable[[str], Study]) -> None:
+        """`open_study` takes a name in the picker, and shows how a table was read."""
+        self.open_study, self._tab, self._pages = open_study, tab, pages
+        self.study_name, self.study_key = tab.study_name, tab.study_key
+        self.study = open_study(self.study_name)
+        self._parse_choices()
 
     @property
     def view(self) -> View:
-        return self._views[self.study_key]
+        """Follows the tab, since a widget's callback holds the `Session` of an earlier run."""
+        if self._tab.choices[self.study_key] != self._choices:
+            self._parse_choices()
+        return self._view
 
-    @property
-    def _views(self) -> dict[str, View]:
-        return st.session_state.setdefault("views", {})
+    def _parse_choices(self) -> None:
+        """Drop the choices that do not suit the study, each with a message."""
+        choices = self._tab.choices.setdefault(self.study_key, {})
+        self._view, messages = View.from_link(self.study, choices)
+        self._choices = self._view.to_link(self.study)
+        if self._tab.choices[self.study_key] is choices:  # else a newer run has replaced them meanwhile
+            self._tab.choices[self.study_key] = self._choices
+            self._tab.messages += messages
 
-    def get_other_name(self, default: str = "") -> str:
-        """The study to compare with."""
-        name = self.view.compare_with
-        return name if name and name in self.available and name != self.study_name else default
+    def list_other_names(self) -> list[str]:
+        return [name for name in self._tab.study_names if name != self.study_name]
+
+    def get_other_name(self) -> str | None:
+        """The study that the user chose to compare with, if it is open."""
+        return name if (name := self.view.compare_with) in self.list_other_names() else None
 
     def choose(self, **choices: Any) -> None:
         try:
-            self._views[self.study_key] = self.view.replace(self.study, **choices)
+            self._view = self.view.replace(self.study, **choices)
         except TaskonomyError as error:
-            self.add_message(str(error))
+            return self.add_message(str(error))
+        self._tab.choices[self.study_key] = self._choices = self._view.to_link(self.study)
 
     def bind(self, name: str, shown: Any = None) -> dict[str, Any]:
         """Arguments that tie a widget to one choice of the view. `shown` is that choice in the widget's own type."""
@@ -50,47 +59,12 @@ class Session:
         return {"key": key, "on_change": lambda: self.choose(**{name: st.session_state[key]})}
 
     def add_message(self, message: str) -> None:
-        st.session_state.setdefault("messages", []).append(message)
+        self._tab.messages.append(message)
 
     def pop_messages(self) -> list[str]:
-        return st.session_state.pop("messages", [])
-
-    def pop_incoming_link(self) -> Link | None:
-        """The URL's parameters, once, if the user brought them: by a link, Back or Forward.
-
-        Streamlit empties them at a change of page.
-        """
-        link = _read_url_parameters()
-        if not link or link == st.session_state.get("link"):
-            return None
-        st.session_state["link"] = link
-        return link
-
-    def apply_link(self, link: Link | None) -> None:
-        """Adopt the view of `link`, or check the present one against a study that may have changed on disk."""
-        if link is None and self.study_key in self._views:
-            try:
-                self.view.replace(self.study)
-                return
-            except TaskonomyError:
-                link = self.view.to_link(self.study)
-        choices = {name: texts for name, texts in (link or {}).items() if name != "study"}
-        self._views[self.study_key], messages = View.from_link(self.study, choices)
-        for message in messages:
-            self.add_message(message)
-
-    def get_link(self) -> Link:
-        return {"study": [self.study_name]} | self.view.to_link(self.study)
-
-    def write_link(self) -> None:
-        st.session_state["link"] = link = self.get_link()
-        if link != _read_url_parameters():
-            st.query_params.from_dict(link)
+        messages, self._tab.messages = self._tab.messages, []
+        return messages
 
     def show_page_link(self, page: str, label: str, **choices: str) -> None:
-        link = self.get_link() | {name: [value] for name, value in choices.items()}
-        st.page_link(self.pages[page], label=label, icon=":material/arrow_forward:", query_params=link)
-
-
-def _read_url_parameters() -> Link:
-    return {name: st.query_params.get_all(name) for name in st.query_params}
+        link = self._tab.get_link() | {name: [value] for name, value in choices.items()}
+        st.page_link(self._pages[page], label=label, icon=":material/arrow_forward:", query_params=link)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from taskonomy_core import load_study
 from taskonomy_core.errors import TaskonomyError
@@ -14,10 +16,9 @@ from taskonomy_core.study import Study
 from taskonomy_core.study.store import get_modification_stamp
 from taskonomy_core.tables import AmbiguousTableError, import_table
 
-from .session import Link, Session
-from .widgets import escape_markdown
+from .tab import UPLOAD, Tab
+from .widgets import escape_markdown, format_message
 
-UPLOAD = "your upload"
 QUESTIONS = {
     "values": (
         "What are the numbers in {}?",
@@ -27,42 +28,40 @@ QUESTIONS = {
 }
 
 
-def select_study(session: Session, available: dict[str, Path], link: Link | None) -> None:
-    state = st.session_state
-    session.available = {name: partial(_open_file, name, path) for name, path in available.items()}
-    names = [*available, *([UPLOAD] if state.get("upload") else [])]
-    if link:
-        state["study"] = link.get("study", names)[0]
-        if state["study"] not in names:
-            session.add_message(
-                f"The link's study, {state['study'][:80]}, is not open here. Showing {names[0]} instead."
-            )
-    if state.get("study") not in names:
-        state["study"] = names[0]
-    with st.sidebar:
-        name = st.selectbox("Study", names, key="study")
-        title = st.empty()
-        with st.expander("Open your own table"):
-            st.file_uploader(
-                "CSV, TSV, Parquet or xlsx, with the columns target, sources and distance, or a matrix",
-                key="upload",
-                on_change=lambda: state.update(study=UPLOAD),
-            )
-    if name == UPLOAD:
-        upload, key = state["upload"], state["upload"].file_id
-        study = _open_with_answers(key, upload.name, partial(_load_upload, key, upload.name, upload.getvalue()), True)
-    else:
-        study, key = _open_file(name, available[name], correctable=True), name
-    title.caption(escape_markdown(study.manifest.title))
-    session.study, session.study_name, session.study_key = study, name, key
+def apply_picker(tab: Tab) -> None:
+    """Compares values in place of using callbacks, which are lost when the next click interrupts their run."""
+    tab.study_name = st.session_state.get(_get_picker_key(tab), tab.study_name)
+    upload = st.session_state.get("upload")
+    if isinstance(upload, UploadedFile) and upload != tab.upload:
+        tab.open_upload(upload)
 
 
-def _open_file(name: str, path: Path, correctable: bool = False) -> Study:
-    return _open_with_answers(name, name, partial(_load_file, path, get_modification_stamp(path)), correctable)
+def show_picker(tab: Tab) -> DeltaGenerator:
+    """Returns the placeholder for the study's title."""
+    # The open study is the widget's default, so a browser that has not loaded the widget yet cannot report another.
+    st.selectbox("Study", tab.study_names, tab.study_names.index(tab.study_name), key=_get_picker_key(tab))
+    title = st.empty()
+    st.expander("Open your own table").file_uploader(
+        "CSV, TSV, Parquet or xlsx, with the columns target, sources and distance, or a matrix", key="upload"
+    )
+    return title
 
 
-def _open_with_answers(key: str, file_name: str, load: Callable[..., Study], correctable: bool) -> Study:
-    """Ask the user whatever the table leaves open. With `correctable`, also offer to change what was inferred."""
+def _get_picker_key(tab: Tab) -> str:
+    return f"study {tab.picker_revision}"
+
+
+def open_study(tab: Tab, paths: dict[str, Path], name: str) -> Study:
+    """For a table, also show in the current container how it was read, and ask whatever it leaves open."""
+    if name == UPLOAD and (upload := tab.upload):
+        load = partial(_load_upload, upload.file_id, upload.name, upload.getvalue())
+        return _open_with_answers(upload.file_id, upload.name, load)
+    stamp = get_modification_stamp(paths[name])
+    return _open_with_answers(f"{name} {hash(stamp)}", name, partial(_load_file, paths[name], stamp))
+
+
+def _open_with_answers(key: str, file_name: str, load: Callable[..., Study]) -> Study:
+    """`key` identifies the file's content, so that the answers about one version never apply to another."""
     # Streamlit drops a widget's state in any run that does not show it.
     answers: dict[str, str] = st.session_state.setdefault("answers", {}).setdefault(key, {})
 
@@ -70,7 +69,7 @@ def _open_with_answers(key: str, file_name: str, load: Callable[..., Study], cor
         question, choices = QUESTIONS[option]
         widget_key = f"{option} of {key}"
         st.session_state[widget_key] = selected
-        st.sidebar.radio(
+        st.radio(
             question.format(escape_markdown(file_name)),
             choices,
             None,
@@ -88,12 +87,12 @@ def _open_with_answers(key: str, file_name: str, load: Callable[..., Study], cor
         if not isinstance(error, AmbiguousTableError):
             raise
         question = QUESTIONS[error.option][0].format(file_name)
-        raise TaskonomyError(f"This table can be read in two ways. In the sidebar: {question}") from error
-    if correctable and study.notes and (reading := study.manifest.table_reading):
+        raise TaskonomyError(f"This table can be read in two ways. {question}") from error
+    if study.notes and (reading := study.manifest.table_reading):
         for option in QUESTIONS:
             if value := getattr(reading, option):
                 ask(option, value)
-        st.sidebar.caption(escape_markdown(study.notes[0]))
+        st.caption(format_message(" ".join(study.notes)))
     return study
 
 

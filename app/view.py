@@ -1,6 +1,7 @@
 """Every choice of one browser tab, and how it is written in a link. The field names are the URL parameters."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 from taskonomy_core.errors import TaskonomyError
@@ -47,19 +48,24 @@ class View(BundleOptions):
     def from_link(cls, study: Study, link: Mapping[str, Sequence[str]]) -> tuple[Self, list[str]]:
         """The view that a link describes, and a message for each value that had to fall back."""
         view, messages = cls.create_default(study), []
+        with suppress(TaskonomyError):  # together, values may be valid that are not when applied one by one
+            return view._apply_link(study, link), []
         # Whether `require` and `exclude` conflict depends on `choose` and `minutes`, and weights name contrasts.
         for name, texts in sorted(link.items(), key=lambda item: (item[0] == "map_weights", item[0] in _LISTS)):
             try:
-                if name not in cls.model_fields:
-                    raise TaskonomyError("There is no such setting.")
-                changed = view.replace(study, **{name: _parse_value(name, texts)})
-                if name == "max_sources" and changed.max_sources > study.largest_set:
-                    raise TaskonomyError(f"The largest measured set has {study.largest_set}.")
-                view = changed
+                view = view._apply_link(study, {name: texts})
             except TaskonomyError as error:
                 reason = str(error).removeprefix(f"`{name}`: ")
                 messages.append(f"The link's {name}={', '.join(texts)[:80]} was not used. {reason}")
         return view, messages
+
+    def _apply_link(self, study: Study, link: Mapping[str, Sequence[str]]) -> Self:
+        if not link.keys() <= type(self).model_fields.keys():
+            raise TaskonomyError("There is no such setting.")
+        view = self.replace(study, **{name: _parse_value(name, texts) for name, texts in link.items()})
+        if "max_sources" in link and view.max_sources > study.largest_set:
+            raise TaskonomyError(f"The largest measured set has {study.largest_set}.")
+        return view
 
 
 def _format_value(value: object) -> str:

@@ -60,6 +60,12 @@ def show_chart(figure: go.Figure, key: str, caption: str = "", **interaction: An
         st.caption(format_message(caption))
 
 
+def scroll_to_top() -> None:
+    """Once, when this element appears: for a result that replaces a chart in which the user may have scrolled down."""
+    script = '<script>document.querySelector("[data-testid=stMain]").scrollTo(0, 0)</script>'
+    st.container(key="script-scroll").html(script, unsafe_allow_javascript=True)
+
+
 def get_clicked_point(key: str) -> dict[str, Any] | None:
     points = st.session_state[key]["selection"]["points"]
     return points[0] if points else None

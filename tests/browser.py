@@ -28,6 +28,7 @@ PAGES = [
     *(f"allocation?panel={panel}" for panel in ("next-best", "stability", "budgets", "grid", "frequency")),
     *(f"representations?representation={panel}" for panel in ("t-sne", "examples", "regions", "connections")),
 ]
+TIMEOUT_MS = 120_000  # on a busy machine, loading plotly blocks the page for more than 30 s
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -40,7 +41,7 @@ def find_chromium():
 def launch_chromium():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=TIMEOUT_MS)
         yield browser
         browser.close()
 
@@ -71,4 +72,29 @@ def wait_until_idle(page):
         page.locator("[data-testid=stMain] h2").first.or_(page.get_by_test_id("stAlert").first).first
     ).to_be_visible()
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-    expect(page.get_by_test_id("stException")).to_have_count(0, timeout=1000)
+    assert not page.get_by_test_id("stException").all_inner_texts()
+
+
+def open_page(page, url):
+    page.goto(url)
+    wait_until_idle(page)
+
+
+def get_answer(page):
+    return page.locator("[class*=st-key-answer]").first
+
+
+def navigate(page, title):
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+    expect(page.get_by_role("heading", name=title).first).to_be_visible()
+    wait_until_idle(page)
+
+
+def upload_table(page, file, text):
+    file.write_text(text)
+    page.locator("input[type=file]").set_input_files(file)
+
+
+def select_study(page, name):
+    page.get_by_role("combobox", name="Study").click()
+    page.get_by_role("option", name=name, exact=True).click()

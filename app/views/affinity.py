@@ -10,6 +10,7 @@ from taskonomy_core.plotting import affinity_matrix
 from ..session import Session
 from ..widgets import (
     escape_markdown,
+    format_message,
     get_clicked_point,
     select_target,
     show_answer,
@@ -33,9 +34,12 @@ def show_page(session: Session) -> None:
     with figure_column:
         figure = affinity_matrix.draw_plotly(study, matrix, (view.target, view.source) if view.source else None)
         on_click = partial(_select_cell, session, matrix.states)
-        show_chart(figure, "fig3a", matrix.caption, on_select=on_click, selection_mode="points")
+        with st.container():
+            show_chart(figure, "fig3a", on_select=on_click, selection_mode="points")
+            _show_selected_pair(session)
+        st.caption(format_message(matrix.caption))
     with side.container(key="matrix-controls"):
-        _show_selected_pair(session)
+        _select_pair(session)
         definition = study.manifest.distance_definition
         captions = [
             "How a source compares with the others for that target",
@@ -60,19 +64,24 @@ def _select_cell(session: Session, states: list[str]) -> None:
 
 def _show_selected_pair(session: Session) -> None:
     study, view = session.study, session.view
+    if not view.source:
+        return
+    with st.container(key="selected-pair", horizontal=True, gap="medium"):
+        directions = affinity_matrix.get_both_directions(study, view.target, view.source)
+        for row in directions.to_dict("records"):
+            st.markdown(
+                f"**{escape_markdown(study.labels[row['source']])} → "
+                f"{escape_markdown(study.labels[row['target']])}**, source {row['rank']:.0f} of {row['of']}  \n"
+                f"Distance {row['distance']:.4f}{_format_interval(row, 'distance', '.4f')}  \n"
+                f"Affinity {row['affinity']:+.2f}{_format_interval(row, 'affinity', '+.2f')}"
+            )
+        if len(directions) < 2:
+            st.caption("Not measured in both directions.")
+
+
+def _select_pair(session: Session) -> None:
+    study = session.study
     with st.container(border=True):
-        if view.source:
-            directions = affinity_matrix.get_both_directions(study, view.target, view.source)
-            for row in directions.to_dict("records"):
-                st.markdown(
-                    f"**{escape_markdown(study.labels[row['source']])} → "
-                    f"{escape_markdown(study.labels[row['target']])}**  \nDistance "
-                    f"{row['distance']:.4f}{_format_interval(row, 'distance', '.4f')}, affinity "
-                    f"{row['affinity']:+.2f}{_format_interval(row, 'affinity', '+.2f')}; source {row['rank']:.0f} of "
-                    f"{row['of']}"
-                )
-            if len(directions) < 2:
-                st.caption("Not measured in both directions.")
         select_target(session)
         st.selectbox(
             "Source",

@@ -11,7 +11,7 @@ from taskonomy_core.allocation.wording import get_item_noun
 from taskonomy_core.errors import UnavailableError
 
 from ..session import Session
-from ..widgets import select_states
+from ..widgets import open_expander, select_states
 from .amounts_editor import show_amounts_editor
 
 UNITS = {"states": "States", "minutes": "Minutes"}
@@ -28,18 +28,13 @@ def show_controls(session: Session) -> None:
         st.slider("Sources for one target, at most", 1, study.largest_set, **session.bind("max_sources"))
         st.toggle("Exactly that many", **session.bind("exact"))
 
-    is_open = _get_initial("rules", bool(view.require or view.exclude or view.source_only))
-    rules = st.expander(
-        f"Force {get_item_noun(study, view.scenario)} in or out", is_open, key="rules", on_change="rerun"
-    )
-    if rules.open:
+    label = f"Force {get_item_noun(study, view.scenario)} in or out"
+    if rules := open_expander(label, bool(view.require or view.exclude or view.source_only)):
         with rules:
             _select_items(session, "Always supervise", "require")
             _select_items(session, "Never supervise", "exclude")
             select_states(session, "Source only", "source_only", help="May be supervised, but need not be reached.")
-    is_open = _get_initial("amounts", bool(view.weights or view.costs))
-    amounts = st.expander("Weights and costs", is_open, key="amounts", on_change="rerun")
-    if amounts.open:
+    if amounts := open_expander("Weights and costs", bool(view.weights or view.costs)):
         with amounts:
             costs = view.scenario.replace(costs={}).get_costs(study) if _has_costs(session) else {}
             defaults = {"weights": dict.fromkeys(study.state_names, 1.0), "costs": costs}
@@ -68,13 +63,6 @@ def _select_items(session: Session, label: str, name: str) -> None:
         key=key,
         on_change=choose_states,
     )
-
-
-def _get_initial(key: str, value: bool) -> bool:
-    """`value` as it was when the expander `key` appeared. A changed argument would recreate it and its contents."""
-    if key not in st.session_state:
-        st.session_state[f"initial {key}"] = value
-    return st.session_state.get(f"initial {key}", value)
 
 
 def _has_costs(session: Session) -> bool:
@@ -144,8 +132,6 @@ def _show_minutes_controls(session: Session, minutes: float) -> None:
         st.segmented_control(
             "Choose", options, format_func=options.__getitem__, required=True, **session.bind("choose", choose)
         )
-    is_open = _get_initial("task minutes", bool(view.task_minutes) or not is_known)
-    editor = st.expander("Minutes of each task", is_open, key="task minutes", on_change="rerun")
-    if editor.open:
+    if editor := open_expander("Minutes of each task", bool(view.task_minutes) or not is_known):
         with editor:
             show_amounts_editor(session, "Task", study.task_labels, {"task_minutes": get_task_minutes(study)})

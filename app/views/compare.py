@@ -11,12 +11,14 @@ from ..widgets import show_answer, show_chart, show_errors, show_table
 
 def show_page(session: Session) -> None:
     results = st.container()
-    others = [name for name in session.available if name != session.study_name]
-    session.choose(compare_with=session.get_other_name(others[0]))
-    st.selectbox("Compare with", others, width=320, **session.bind("compare_with"))
+    others = session.list_other_names()
+    name = session.get_other_name() or others[0]
+    st.selectbox("Compare with", others, width=320, **session.bind("compare_with", name))
+    reading = st.container()
     st.caption("To add studies of your own, give them all to the command `taskonomy dashboard`.")
     with results, show_errors():
-        other = session.available[session.get_other_name()]()
+        with reading:
+            other = session.open_study(name)
         with st.spinner("Computing"):
             data = compute_comparison(session.study, other)
         show_answer(data.answer)

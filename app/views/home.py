@@ -12,7 +12,6 @@ from taskonomy_core.planning.plan import compute_plan
 from taskonomy_core.planning.wording import RECOVERY_DEFINITION, describe_caveats, describe_lost_maps, describe_plan
 from taskonomy_core.plotting.affinity_matrix import describe_affinities
 from taskonomy_core.plotting.baselines import describe_gold_quality
-from taskonomy_core.plotting.replication import describe_half_allocations
 from taskonomy_core.plotting.set_profiles import describe_sets
 from taskonomy_core.reporting.methods import describe_methods, list_facts
 from taskonomy_core.statistics.agreement import describe_reliability
@@ -72,10 +71,10 @@ def _show_transfers(session: Session) -> None:
     )
     if has_halves(study) and not study.unlearned_targets:
         show_answer(describe_replication(study), key="-replication")
-    if study.manifest.provenance == "imported":
-        st.caption(escape_markdown(f"Distance is {study.manifest.distance_definition}."))
+    if training := study.manifest.training:
+        st.image(draw_method_diagram(training.subset_share.windows), width="stretch")
     else:
-        st.image(METHOD_DIAGRAM.read_text(encoding="utf-8"), width="stretch")
+        st.caption(escape_markdown(f"Distance is {study.manifest.distance_definition}."))
     st.caption(DEFINITIONS[study.manifest.provenance == "imported"])
 
     results = [
@@ -97,6 +96,11 @@ def _show_transfers(session: Session) -> None:
     _show_trust(session)
 
 
+def draw_method_diagram(subset_share: float) -> str:
+    """SVG. `subset_share` is the share of a target's training windows on which its transfers adapt."""
+    return METHOD_DIAGRAM.read_text(encoding="utf-8").format(subset_share=f"{subset_share:.1%}")
+
+
 def _show_trust(session: Session) -> None:
     study = session.study
     with st.container(border=True):
@@ -115,7 +119,6 @@ def _show_agreement(session: Session) -> None:
             st.metric("Agreement of disjoint halves", f"{compute_split_half_correlation(study):.2f}")
             if len(replicates := compare_halves(study)["replicates"].dropna()):
                 st.metric("Affinities that replicate", f"{replicates.sum():,} of {len(replicates):,}")
-        st.markdown(format_message(describe_half_allocations(study, session.view.scenario)))
     st.markdown(format_message(describe_reliability(study)))
 
 

@@ -9,6 +9,7 @@ from taskonomy_core.plotting import set_profiles, target_subsets
 from ..session import Session
 from ..widgets import (
     get_clicked_point,
+    scroll_to_top,
     select_target,
     show_answer,
     show_chart,
@@ -54,6 +55,7 @@ def _show_target(session: Session) -> None:
     study = session.study
     subsets = session.view.apply(target_subsets.compute_target_subsets, study)
     show_answer(subsets.answer)
+    scroll_to_top()
     show_chart(target_subsets.draw_plotly(study, subsets), "upset", subsets.caption)
     select_target(session)
     if (subsets.table["size"] > 1).any():

@@ -14,8 +14,6 @@ def show_page(session: Session) -> None:
     st.subheader("Do reconstruction affinities predict transfer between maps?", anchor=False)
     with show_errors():
         show_figure(session, "map-transfer")
-    if not study.has_transfers:
-        return
     st.subheader(f"Do the affinities replicate in other {study.split_by}s?", anchor=False)
     with show_errors():
         show_figure(session, "replication")

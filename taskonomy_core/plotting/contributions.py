@@ -33,7 +33,7 @@ def compute_contributions_figure(study: Study, target: str | None = None) -> For
     labels = [" × ".join(shorten_label(study.labels[source]) for source in sources) for sources in rows["sources"]]
     colours = [get_state_colours(study, list(s))[0] if len(s) == 1 else "#777777" for s in rows["sources"]]
     return ForestPlot(
-        labels, colours, [ForestPanel("", create_rows(rows))], "Distance saved", table, answer + ".", caption
+        labels, colours, [ForestPanel("", create_rows(rows))], "Distance saved", rows, answer + ".", caption
     )
 
 

@@ -14,7 +14,7 @@ from taskonomy_core.errors import require_choice
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import Colouring, get_default_colour
 from taskonomy_core.plotting.palette import CATEGORIES, GREY, get_paradigm_colours, shorten_label
-from taskonomy_core.plotting.plotly_tools import create_axis, create_figure, create_hover, escape_html
+from taskonomy_core.plotting.plotly_tools import LEGEND_ON_TOP, create_axis, create_figure, create_hover, escape_html
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_page
 
@@ -113,7 +113,7 @@ def draw_plotly(study: Study, embedding: EmbeddingMap) -> go.Figure:
         xaxis=create_axis(visible=False),
         yaxis=create_axis(visible=False, scaleanchor="x"),
         showlegend=True,
-        legend={"itemsizing": "constant"},
+        legend=LEGEND_ON_TOP,
         dragmode="zoom",
     )
 

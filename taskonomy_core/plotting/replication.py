@@ -43,6 +43,11 @@ def compute_replication_figure(study: Study, scenario: Scenario) -> ScatterPlot:
 def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     table = solve_in_halves(study, scenario)
     question = f"With {describe_budget(scenario)} and single sources"
+    if scenario.max_sources > 1:
+        question = (
+            "The halves have no sets of sources, so the study is solved again without them, and may choose other "
+            f"states than with sets. {question}"
+        )
     if not (table["first"].any() and table["second"].any()):
         return f"{question}, there is no allocation to compare between the halves."
     table = table[~table["state"].isin(scenario.expand_to_items(study, scenario.require))]

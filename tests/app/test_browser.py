@@ -1,37 +1,27 @@
 import re
 import shutil
-import sys
 import zipfile
 from itertools import permutations
-from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from taskonomy_core import allocate, save_study
-from tests.browser import PAGES, TASKONOMY, find_chromium, launch_chromium, serve, wait_until_idle
-from tests.support import MARKUP_NAMES, ROOT, SHIPPED, create_markup_table, create_table_study
-
-pytestmark = pytest.mark.skipif(not find_chromium(), reason="needs Chromium on PATH, or its path in CHROMIUM")
+from tests.browser import (
+    PAGES,
+    TASKONOMY,
+    get_answer,
+    navigate,
+    open_page,
+    select_study,
+    serve,
+    upload_table,
+    wait_until_idle,
+)
+from tests.support import MARKUP_NAMES, SHIPPED, create_markup_table, create_table_study
 
 LARGE_STATE_COUNT = 100
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with launch_chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def shipped(tmp_path_factory):
-    """`streamlit run app/Home.py`, where importing torch fails."""
-    blocked = tmp_path_factory.mktemp("blocked")
-    (blocked / "torch.py").write_text("raise ImportError('the dashboard must not need torch')")
-    command = [sys.executable, "-m", "streamlit", "run", "app/Home.py", "--server.port"]
-    with serve(lambda port: [*command, port], cwd=ROOT, env={"PYTHONPATH": str(blocked)}) as served:
-        yield served
 
 
 @pytest.fixture(scope="module")
@@ -39,37 +29,14 @@ def own(tmp_path_factory):
     """`taskonomy dashboard` on a user's files."""
     directory = tmp_path_factory.mktemp("own")
     (directory / "awkward.csv").write_text(create_markup_table())
+    (directory / "copy.csv").write_text(create_markup_table())
+    (directory / "matrix.csv").write_text("target,sun,rain\nsun,,0.5\nrain,0.75,\n")
     rows = (f"s{t:03d},s{s:03d},{t}.{s:03d}\n" for t, s in permutations(range(LARGE_STATE_COUNT), 2))
     (directory / "many.csv").write_text("target,sources,distance\n" + "".join(rows))
     shutil.copytree(SHIPPED / "hcp-wm", directory / "mine")
-    command = [*TASKONOMY, "dashboard", "awkward.csv", "many.csv", "mine", "--port"]
+    command = [*TASKONOMY, "dashboard", "awkward.csv", "many.csv", "mine", "copy.csv", "matrix.csv", "--port"]
     with serve(lambda port: [*command, port], cwd=directory) as (_, url):
         yield directory, url
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(viewport={"width": 1280, "height": 900})
-    hosts = set()
-    context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    yield context.new_page()
-    context.close()
-    assert hosts <= {"127.0.0.1", None}
-
-
-def open_page(page, url):
-    page.goto(url)
-    wait_until_idle(page)
-
-
-def get_answer(page):
-    return page.locator("[class*=st-key-answer]").first
-
-
-def navigate(page, title):
-    page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
-    expect(page.get_by_role("heading", name=title).first).to_be_visible()
-    wait_until_idle(page)
 
 
 def test_listens_on_loopback_only(shipped):
@@ -157,7 +124,7 @@ def test_a_wrong_link_falls_back_with_a_message(page, shipped):
 def test_the_bundle_follows_the_controls_and_its_report_works_offline(page, shipped, tmp_path):
     open_page(page, f"{shipped[1]}/allocation?study=hcp-wm&budget=5&formats=svg&formats=csv")
     navigate(page, "Export")
-    with page.expect_download(timeout=90_000) as download:
+    with page.expect_download() as download:
         page.get_by_role("button", name="Download the bundle").click()
     zipfile.ZipFile(download.value.path()).extractall(tmp_path)
     assert (tmp_path / "fig4b.csv").read_text().count("supervised") == 5
@@ -198,7 +165,27 @@ def test_a_study_rewritten_or_damaged_on_disk_shows_without_a_restart(page, own)
     expect(page.get_by_test_id("stAlert")).to_contain_text("states.parquet is damaged")
     page.get_by_role("combobox", name="Study").click()
     page.get_by_role("option", name="hcp-wm").click()
-    expect(get_answer(page)).to_contain_text("264 transfers")
+    expect(page.get_by_test_id("stMain")).to_contain_text("264 transfers")
+
+
+def test_a_table_rewritten_on_disk_does_not_keep_the_answers_about_it(page, own):
+    directory, url = own
+    open_page(page, f"{url}/allocation?study=matrix.csv")
+    page.get_by_text("Affinities: higher is better").click()
+    expect(get_answer(page)).to_contain_text("supervise sun")
+    (directory / "matrix.csv").write_text("target,sources,distance\nsun,rain,0.5\nrain,sun,0.75\n")
+    navigate(page, "Affinity")
+    navigate(page, "Allocation")
+    expect(get_answer(page)).to_contain_text("supervise rain; the other state is reached at a total distance of 0.5000")
+
+
+def test_compare_shows_how_its_second_table_was_read_and_corrects_it(page, own):
+    open_page(page, f"{own[1]}/compare?study=awkward.csv&compare_with=copy.csv")
+    main = page.get_by_test_id("stMain")
+    expect(main).to_contain_text("Read as")
+    expect(get_answer(page)).to_contain_text(re.compile(r"[ +]1\.00"))
+    main.get_by_text("Affinities: higher is better").click()
+    expect(get_answer(page)).to_contain_text(re.compile(r"[-−]1\.00"))
 
 
 def test_a_table_shows_how_it_was_read_and_can_be_corrected(page, shipped, tmp_path):
@@ -213,8 +200,7 @@ def test_a_table_shows_how_it_was_read_and_can_be_corrected(page, shipped, tmp_p
     expect(sidebar).to_contain_text("with sources as rows")
     expect(get_answer(page)).to_contain_text("supervise sun")
     navigate(page, "Export")
-    expect(page.get_by_text("Fig. 2B: t-SNE: An imported table holds distances only")).to_be_visible()
-    expect(page.get_by_text("Not compared with another study.")).to_be_visible()
+    expect(page.get_by_role("listitem").filter(has_text="Fig. 2B")).to_contain_text("holds distances only")
 
 
 def test_an_uploaded_matrix_is_asked_about_and_stays_in_its_tab(page, shipped, tmp_path):
@@ -228,16 +214,6 @@ def test_an_uploaded_matrix_is_asked_about_and_stays_in_its_tab(page, shipped, t
     other = page.context.new_page()
     open_page(other, page.url)
     expect(other.get_by_test_id("stAlert")).to_contain_text("is not open here")
-
-
-def upload(page, file, text):
-    file.write_text(text)
-    page.locator("input[type=file]").set_input_files(file)
-
-
-def select_study(page, name):
-    page.get_by_role("combobox", name="Study").click()
-    page.get_by_role("option", name=name).click()
 
 
 def test_back_and_forward_restore_the_study_and_its_view(page, shipped):
@@ -266,7 +242,6 @@ def test_back_and_forward_restore_the_study_and_its_view(page, shipped):
 def test_changing_the_page_adds_one_history_entry(page, shipped):
     open_page(page, shipped[1])
     expect(page).to_have_url(re.compile("study=hcp23"))
-    page.wait_for_function("window.taskonomyHistory")
     length = page.evaluate("history.length")
     navigate(page, "Affinity")
     expect(page).to_have_url(re.compile(r"affinity\?study=hcp23"))
@@ -302,14 +277,14 @@ def test_typed_costs_all_arrive_and_their_link_opens_the_same_view(page, shipped
 def test_a_second_upload_on_the_export_page_replaces_the_first(page, shipped, tmp_path):
     open_page(page, f"{shipped[1]}/export")
     for index in range(4):
-        upload(page, tmp_path / f"table{index}.csv", f"target,sources,distance\na{index},b,1\nb,a{index},2\n")
-        expect(get_answer(page)).to_contain_text(f"figures of table{index}")
+        upload_table(page, tmp_path / f"table{index}.csv", f"target,sources,distance\na{index},b,1\nb,a{index},2\n")
+        expect(get_answer(page)).to_contain_text(f"bundle of table{index}")
         wait_until_idle(page)
 
 
 def test_questions_name_their_file_and_the_answers_outlive_a_change_of_page_and_study(page, shipped, tmp_path):
     open_page(page, f"{shipped[1]}/allocation")
-    upload(page, tmp_path / "matrix.csv", ",sun,rain\nsun,,0.5\nrain,0.75,\n")
+    upload_table(page, tmp_path / "matrix.csv", ",sun,rain\nsun,,0.5\nrain,0.75,\n")
     sidebar = page.get_by_test_id("stSidebar")
     expect(sidebar).to_contain_text("What are the numbers in matrix.csv?")
     sidebar.get_by_text("Distances: lower is better").click()

@@ -39,6 +39,11 @@ def test_a_wrong_value_in_a_link_falls_back_with_a_message(wrong):
     assert next(iter(wrong)) in message
 
 
+def test_choices_that_are_only_valid_together_survive_a_link(hcp23):
+    view = create_view(hcp23, minutes=30, exclude=["MOTOR_t"], require_tasks=["MOTOR"], exclude_tasks=[])
+    assert View.from_link(hcp23, view.to_link(hcp23)) == (view, [])
+
+
 def test_every_view_survives_a_round_trip_through_its_url(hcp23):
     rng, states = random.Random(0), hcp23.state_names
     for _ in range(200):
