@@ -1,20 +1,33 @@
-"""Claims: the paper's findings, each tested on the open study."""
+"""Claims: the paper's findings, each tested on the open study, and on the HCP data under each specification."""
 
 import math
 from typing import Any
 
 import streamlit as st
 
+from taskonomy_core.specifications import format_findings, read_findings
 from taskonomy_core.statistics import claims
 from taskonomy_core.statistics.claim_tests import NOT_TESTED
 
 from ..session import Session
-from ..widgets import format_message, show_figure
+from ..widgets import format_message, show_errors, show_figure
 
 BADGES: dict[str, Any] = {"supported": "green", "not supported": "red", "cannot tell": "orange", NOT_TESTED: "gray"}
+SPECIFICATIONS_NOTE = (
+    "On the 100 HCP subjects of hcp23, whichever study is open. Effects have 95% intervals. The paper's own procedure, "
+    "with a new decoder for each transfer, has not been measured and may give other findings."
+)
 
 
 def show_page(session: Session) -> None:
+    with show_errors():
+        _show_claims(session)
+    st.subheader("Findings by specification", anchor=False)
+    st.caption(SPECIFICATIONS_NOTE)
+    st.markdown(format_findings(read_findings()))
+
+
+def _show_claims(session: Session) -> None:
     with show_figure(session, "claims"):
         for claim in claims(session.study).to_dict("records"):
             with st.container(border=True, gap=None):
