@@ -10,6 +10,7 @@ from taskonomy_core.planning.plan import compute_plan
 from taskonomy_core.planning.wording import describe_choice
 from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.study import Study
+from taskonomy_core.study.model import NO_TRANSFERS
 from taskonomy_core.text import join_with_and
 lazy from taskonomy_core.reporting.archive import build_bundle
 
@@ -32,6 +33,8 @@ def show_page(session: Session) -> None:
 
     selected, unavailable = view.list_figures(other), view.find_unavailable_figures(study, other)
     included = [name for name in selected if name not in unavailable]
+    if "comparison" in view.figures and not other:
+        unavailable["comparison"] = "No other study is chosen." if study.has_transfers else NO_TRANSFERS
     with summary:
         show_answer(describe_bundle(study, included, view.formats))
         if not study.has_transfers or len(study.transfers) <= MAX_DEFERRED_TRANSFERS:
@@ -47,7 +50,7 @@ def show_page(session: Session) -> None:
         for name, reason in unavailable.items():
             titles_by_reason[reason].append(TITLES[name])
         lines = (
-            f"\n- {escape_markdown('; '.join(titles))}: {format_message(reason)}"
+            f"\n- {format_message(reason)} *{escape_markdown('; '.join(titles))}*"
             for reason, titles in titles_by_reason.items()
         )
         st.markdown("**Left out**" + "".join(lines))
