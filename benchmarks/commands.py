@@ -25,6 +25,7 @@ COMMANDS = [
     *(f"allocate {study} --budget 8 --max-sources 3" for study in ("hcp23", "large.csv")),
     "allocate large.csv --budget 76 --max-sources 2 --time-limit 5",
     "allocate hcp23 --minutes 30",
+    "plan hcp23 --minutes 30",
     "compare hcp-wm hcp23",
     *(f"export {study} --out bundle.zip" for study in ("hcp-wm", "hcp23", "large.csv")),
 ]

@@ -15,6 +15,8 @@ from playwright.sync_api import Page
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.common import create_large_table, measure_seconds, print_report
+from taskonomy_core import save_study
+from tests.activation import Battery
 from tests.browser import PAGES, TASKONOMY, launch_chromium, serve
 
 ECHO = """import streamlit as st
@@ -35,24 +37,26 @@ def open_page(page: Page, url: str) -> None:
     assert not page.get_by_test_id("stException").count()
 
 
-def move_slider(page: Page, budget: int) -> None:
+def move_slider(page: Page, answer: str) -> None:
     page.keyboard.press("ArrowRight")
-    page.wait_for_function(SHOWN, arg=f"budget of {budget},", timeout=TIMEOUT_MS)
+    page.wait_for_function(SHOWN, arg=answer, timeout=TIMEOUT_MS)
 
 
-def measure_slider(page: Page, url: str, budgets: range) -> float:
+def measure_slider(page: Page, url: str, budgets: range, answer: str = "budget of {},") -> float:
     open_page(page, url)
     page.get_by_role("slider").first.focus()
     times = []
     for budget in budgets:
         page.wait_for_timeout(400)
-        times.append(measure_seconds(move_slider, page, budget)[0])
+        times.append(measure_seconds(move_slider, page, answer.format(budget))[0])
     return median(times)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--states", type=int, help="use a generated table of this many states")
+    parser.add_argument("--tasks", type=int, nargs="*", default=[], help="also plan for generated batteries of these sizes")
+    parser.add_argument("--sliders-only", action="store_true")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary_directory, launch_chromium() as browser:
@@ -60,6 +64,11 @@ def main() -> None:
         studies = [Path(temporary_directory, "large.csv")] if arguments.states else []
         for file in studies:
             create_large_table(arguments.states, seeds=2).to_csv(file, index=False)
+        batteries = {count: Path(temporary_directory, f"tasks{count}") for count in arguments.tasks}
+        for count, directory in batteries.items():
+            save_study(Battery(count, 2, 360, seed=7).fit(60).study_, directory)
+        first_study = studies[0].name if studies else "hcp23"
+        studies += batteries.values()
         echo = [
             sys.executable,
             "-m",
@@ -83,13 +92,23 @@ def main() -> None:
             }
             echo_open = median(measure_seconds(open_page, page, echo_url)[0] for _ in range(5))
             rows = []
-            for path in PAGES:
-                first, again = (measure_seconds(open_page, page, f"{url}/{path}")[0] for _ in range(2))
+            for path in PAGES[:1] if arguments.sliders_only else PAGES:
+                first, again = (measure_seconds(open_page, page, f"{url}/{path}&study={first_study}")[0] for _ in range(2))
                 rows.append({"page": path, "first_seconds": first, "again_seconds": again, "ratio": first / echo_open})
             budgets = range(9, 12 if arguments.states else 18)
             echo_move = measure_slider(page, echo_url, budgets)
-            move = measure_slider(page, f"{url}/allocation?budget=8&max_sources=3", budgets)
+            move = measure_slider(page, f"{url}/allocation?budget=8&max_sources=3&study={first_study}", budgets)
+            protocol_moves = {
+                name: measure_slider(page, f"{url}/protocol?study={name}&{query}", minutes, "With {} minutes")
+                for name, query, minutes in (
+                    ("hcp23", "scan_minutes=20", range(21, 30)),
+                    *((path.name, "scan_minutes=60&max_runs=4", range(61, 64)) for path in batteries.values()),
+                )
+            }
     found = {"pages": rows, "echo_open_seconds": echo_open, "slowest_page_ratio": max(row["ratio"] for row in rows)}
+    found["protocol_moves"] = [
+        {"study": name, "seconds": seconds, "ratio": seconds / echo_move} for name, seconds in protocol_moves.items()
+    ]
     found |= {f"{name}_first_request_seconds": seconds for name, seconds in cold.items()}
     print_report(
         found | {"echo_move_seconds": echo_move, "move_seconds": move, "move_ratio": move / echo_move}, arguments.json
