@@ -55,7 +55,9 @@ def measure_slider(page: Page, url: str, budgets: range, answer: str = "budget o
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--states", type=int, help="use a generated table of this many states")
-    parser.add_argument("--tasks", type=int, nargs="*", default=[], help="also plan for generated batteries of these sizes")
+    parser.add_argument(
+        "--tasks", type=int, nargs="*", default=[], help="also plan for generated batteries of these sizes"
+    )
     parser.add_argument("--sliders-only", action="store_true")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
@@ -93,7 +95,9 @@ def main() -> None:
             echo_open = median(measure_seconds(open_page, page, echo_url)[0] for _ in range(5))
             rows = []
             for path in PAGES[:1] if arguments.sliders_only else PAGES:
-                first, again = (measure_seconds(open_page, page, f"{url}/{path}&study={first_study}")[0] for _ in range(2))
+                first, again = (
+                    measure_seconds(open_page, page, f"{url}/{path}&study={first_study}")[0] for _ in range(2)
+                )
                 rows.append({"page": path, "first_seconds": first, "again_seconds": again, "ratio": first / echo_open})
             budgets = range(9, 12 if arguments.states else 18)
             echo_move = measure_slider(page, echo_url, budgets)

@@ -12,11 +12,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.common import print_report
 from precompute import ActivationEstimates, ActivationModel
-from taskonomy_core import Study, plan_protocol
+from taskonomy_core import Study, load_study, plan_protocol
 from taskonomy_core.planning.plan import create_request
 from taskonomy_core.planning.planner import get_planner
 from taskonomy_core.planning.policies import compare_policies
-from taskonomy_core.planning.posterior import compute_contrast_variances
+from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.planning.space import create_space
 from tests.activation import Battery, check_prediction, load_mdtb, split_subjects
 
@@ -67,23 +67,25 @@ def measure_equivalent_runs(study: Study) -> dict:
     return {"plain": plain[0], "model": recovery, "plain_runs": np.interp(recovery, plain, counts)}
 
 
+def find_best_in_hindsight(study: Study, request: PlanRequest) -> float:
+    """The highest held-out recovery of any protocol, which has selection bias."""
+    planner = get_planner(study, request)
+    candidates = create_space(planner.battery, request, request.minutes).maximal_protocols
+    return max(float(planner.score_protocol(protocol).average(planner.weights).value) for protocol in candidates)
+
+
 def compare_halves(estimates: ActivationEstimates) -> list[dict]:
-    """`kept` is the other half's protocol, scored on this half, as a share of the best that any scores there."""
+    """The other half's protocol is scored on each half, as a share of that half's plan and of its best in hindsight."""
     studies, rows = [ActivationModel().fit(half).study_ for half in split_subjects(estimates)], []
     for minutes, half in product(MINUTES, (0, 1)):
-        study, request = studies[half], create_request(studies[half], minutes=minutes)
-        own, other, planner = (
-            plan_protocol(study, minutes),
-            plan_protocol(studies[1 - half], minutes),
-            get_planner(study, request),
-        )
-        candidates = create_space(planner.battery, request, minutes).maximal_protocols
-        best = max(planner.score_protocol(protocol).average(planner.weights).value for protocol in candidates)
+        study, own = studies[half], plan_protocol(studies[half], minutes)
+        other = plan_protocol(study, runs=plan_protocol(studies[1 - half], minutes).runs).recovery
+        best = find_best_in_hindsight(study, create_request(study, minutes=minutes))
         paired = zip(own.targets, plan_protocol(studies[1 - half], runs=own.runs).targets, strict=True)
         overlaps = [a.low <= b.high and b.low <= a.high for a, b in paired if None not in (a.recovery, b.recovery)]
         rows.append(
             {"minutes": minutes, "half": half, "recovery": own.recovery, "low": own.low, "high": own.high}
-            | {"kept": plan_protocol(study, runs=other.runs).recovery / best}
+            | {"of_plan": other / own.recovery, "of_hindsight": other / best}
             | {"maps_overlapping": f"{sum(overlaps)} of {len(overlaps)}"}
         )
     return rows
@@ -92,7 +94,8 @@ def compare_halves(estimates: ActivationEstimates) -> list[dict]:
 def report_hcp(data: Path, seed_count: int) -> dict:
     estimates = ActivationEstimates.from_path(data)
     study = ActivationModel().fit(estimates).study_
-    policies = [compare_policies(study, create_request(study, minutes=minutes)) for minutes in MINUTES]
+    shipped = load_study("hcp23")  # Eq. 8 needs its transfers
+    policies = [compare_policies(shipped, create_request(shipped, minutes=minutes)) for minutes in MINUTES]
     halves = split_subjects(estimates)
     return {
         "equivalent_runs": [
@@ -116,17 +119,13 @@ def report_hcp(data: Path, seed_count: int) -> dict:
 def report_mdtb(path: Path) -> dict:
     """Five tasks. The last row is chosen on the held-out subjects, so no planner can expect to reach it."""
     study = ActivationModel().fit(load_mdtb(path)).study_
-    planner = get_planner(study, create_request(study, minutes=0))
-    variances = compute_contrast_variances(planner.coefficients, planner.cross_validation.held_out.stable).mean(axis=0)
-    found = {}
-    for name, weights in (("equal", {}), ("variance", dict(zip(study.state_names, variances.clip(0), strict=True)))):
-        request = create_request(study, minutes=24, max_runs=1, weights=weights)
-        planner, table = get_planner(study, request), compare_policies(study, request)
-        candidates = create_space(planner.battery, request, 24).maximal_protocols
-        best = max(float(planner.score_protocol(protocol).average(planner.weights).value) for protocol in candidates)
-        rows = table.assign(runs=table["runs"].map(" ".join)).drop(columns="minutes").to_dict("records")
-        found[f"mdtb_{name}_weights"] = [*rows, {"policy": "Best in hindsight", "recovery": best}]
-    return found | {"mdtb_unmeasurable_maps": int((~planner.is_measurable).sum())}
+    request = create_request(study, minutes=24, max_runs=1)
+    table = compare_policies(study, request)
+    rows = table.assign(runs=table["runs"].map(" ".join)).drop(columns="minutes").to_dict("records")
+    return {
+        "mdtb": [*rows, {"policy": "Best in hindsight", "recovery": find_best_in_hindsight(study, request)}],
+        "mdtb_unmeasurable_maps": int((~get_planner(study, request).is_measurable).sum()),
+    }
 
 
 def main() -> None:
