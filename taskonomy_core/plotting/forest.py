@@ -84,7 +84,9 @@ def draw_plotly(study: Study, data: ForestPlot) -> go.Figure:
     for index, (panel, (start, stop)) in enumerate(zip(data.panels, spans, strict=True)):
         rows, x = panel.rows, f"x{get_axis_suffix(index)}"
         lines = [
-            f"{label}: {value:.4g}" + (f" ({low:.4g} to {high:.4g})" if np.isfinite(low) else "")
+            label
+            + (f": {value:.4g}" if np.isfinite(value) else "")
+            + (f" ({low:.4g} to {high:.4g})" if np.isfinite(low) else "")
             for label, (value, low, high) in zip(labels, rows[["value", "low", "high"]].to_numpy(), strict=True)
         ]
         bars = {"array": rows["high"] - rows["value"], "arrayminus": rows["value"] - rows["low"], "width": 0}

@@ -80,6 +80,8 @@ def build_bundle(
         for index, name in enumerate(names):
             report_progress(index / len(names) / 2, FIGURES[name].title)
             try:
+                if check := FIGURES[name].check:  # so that whatever `find_unavailable_figures` reports is left out
+                    chosen.apply(check, study, other)
                 computed[name] = data = chosen.apply(FIGURES[name].compute, study, other)
             except (UnavailableError, SolverError) as error:
                 omitted[name] = str(error)

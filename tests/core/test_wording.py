@@ -108,6 +108,18 @@ def test_the_figures_announced_as_left_out_are_those_left_out(working_memory, ch
     assert announced.keys() == build_bundle(study, working_memory, **view.get_bundle_options()).left_out.keys()
 
 
+def test_the_zip_holds_exactly_the_figures_that_are_not_announced_as_left_out(working_memory):
+    figures = ["recovery", "recovery-curve", "protocols", "map-transfer", "fig2a"]
+    view = create_view(working_memory, scan_minutes=1, figures=figures, formats=["csv"])
+    announced, bundle = (
+        view.find_unavailable_figures(working_memory),
+        build_bundle(working_memory, **view.get_bundle_options()),
+    )
+    assert bundle.left_out == announced
+    names = zipfile.ZipFile(BytesIO(bundle.content)).namelist()
+    assert [name for name in names if name.endswith(".csv") or "protocol" in name] == ["map-transfer.csv"]
+
+
 def test_export_replaces_only_a_bundle(tmp_path):
     arguments = ("export", "hcp-wm", "--figures", "fig3a", "--formats", "csv", "--out", tmp_path / "out.zip")
     assert [run_cli(*arguments).exit_code for _ in range(2)] == [0, 0]
