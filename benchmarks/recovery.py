@@ -41,6 +41,15 @@ def measure_coverage(subject_count: int, region_count: int, seed_count: int) -> 
     return {"subjects": subject_count, "regions": region_count} | shares
 
 
+def measure_false_preferences(seed_count: int) -> float:
+    """How often the plan is said to beat random ones, where all tasks are equally good."""
+    battery = Battery(8, 1, region_count=40)
+    battery.stable, battery.noise = 0.5 + 0.5 * np.eye(8), np.eye(8)
+    battery.run_minutes = dict.fromkeys(battery.tasks, 3)
+    seeds = range(FIRST_SEED, FIRST_SEED + seed_count)
+    return float(np.mean([plan_protocol(battery.fit(20, seed).study_, 3).beats_random for seed in seeds]))
+
+
 def count_null_reports(estimates: ActivationEstimates, seed_count: int) -> int:
     """In how many reassignments of the second runs to other subjects any map is reported as recovered."""
     labels, count = estimates.labels, 0
@@ -137,6 +146,7 @@ def main() -> None:
     arguments = parser.parse_args()
     sizes = ((12, 40), (30, 60), (60, 20), (20, 1000), (100, 360))
     found: dict = {"coverage": [measure_coverage(*size, arguments.seeds) for size in sizes]}
+    found["false_preferences"] = measure_false_preferences(3 * arguments.seeds)
     found |= report_hcp(arguments.data, arguments.seeds // 4) if arguments.data else {}
     print_report(found | (report_mdtb(arguments.mdtb) if arguments.mdtb else {}), arguments.json)
 

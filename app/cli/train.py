@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 lazy from precompute.activation.estimates import ActivationEstimates
+lazy from precompute.activation.from_table import is_estimates_table
 lazy from precompute.activation.inspection import format_estimates_inspection, inspect_estimates
-lazy from precompute.activation.opening import is_estimates_table, open_estimates
 lazy from precompute.activation.storage import save_activation_study
 lazy from precompute.datasets.dataset import Dataset
 lazy from precompute.datasets.options import ReadOptions
@@ -136,7 +136,7 @@ def _load_estimates(context: click.Context) -> ActivationEstimates:
     used = _select_maps_options(given).keys()
     if unused := [option.opts[0] for option in context.command.params if option.name in given.keys() - used]:
         raise click.UsageError(f"{unused[0]} applies to training, and only activation tables are made. Leave it out.")
-    return open_estimates(given["data"], show_progress=True, **get_read_options(given))
+    return ActivationEstimates.from_path(given["data"], show_progress=True, **get_read_options(given))
 
 
 def _write_activation_study(context: click.Context, out: Path, title: str | None) -> None:
@@ -149,7 +149,7 @@ def _write_activation_study(context: click.Context, out: Path, title: str | None
 
 
 def _count_estimated_states(given: dict[str, Any], _cache: SurveyCache) -> int:
-    estimates = open_estimates(given["data"], show_progress=True, **get_read_options(given))
+    estimates = ActivationEstimates.from_path(given["data"], show_progress=True, **get_read_options(given))
     inspect_estimates(estimates)
     return len(estimates.states)
 

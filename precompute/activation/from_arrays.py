@@ -13,7 +13,8 @@ from precompute.activation.labels import LABEL_COLUMNS, define_states, normalize
 from precompute.datasets.dataset import Origin
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.files.families import match_families
-from precompute.datasets.options import normalize_subject, normalize_task
+from precompute.datasets.options import normalize_task
+from precompute.datasets.readers.arrays import convert_families, format_labels
 from precompute.preprocessing.regions import create_numbered_names
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.text import normalize_heading, normalize_name
@@ -50,16 +51,12 @@ def read_estimate_arrays(
     names = create_numbered_names(matrix.shape[1]) if given is None else tuple(map(str, given))
     if len(set(map(normalize_name, names))) != matrix.shape[1]:
         raise TaskonomyError(f"`regions` must have a different name for each of the {matrix.shape[1]:,} columns.")
-    texts = normalize_labels(labels[LABEL_COLUMNS].map(_format_label), "`labels`, row")
+    texts = normalize_labels(
+        pd.DataFrame({name: format_labels("labels", labels[name]) for name in LABEL_COLUMNS}), "`labels`, row"
+    )
     state_names, states = define_states(texts)
     exclusions = ExclusionLog()
-    if families is not None and not isinstance(families, Mapping | pd.Series):
-        raise TaskonomyError(f"`families` must be a dict by subject; found {type(families).__name__}.")
-    by_subject = {
-        normalize_subject(str(subject)): str(family)
-        for subject, family in ({} if families is None else families).items()
-        if pd.notna(family)
-    }
+    by_subject = {} if families is None else convert_families(families, labels["subject"].tolist())
     return ActivationEstimates(
         labels=texts.assign(state=state_names, half=WHOLE_RUN),
         read_rows=lambda rows: matrix[rows].astype(np.float32, copy=False),
@@ -89,17 +86,10 @@ def summarize_run_minutes(labels: pd.DataFrame, minutes: pd.Series, source: str)
 def _get_row_minutes(labels: pd.DataFrame, texts: pd.DataFrame, run_minutes: object) -> pd.Series:
     minutes: Any = labels.get("minutes", np.nan)
     if isinstance(run_minutes, Mapping | pd.Series):
-        by_task = {normalize_task(_format_label(task)): value for task, value in run_minutes.items()}
+        by_task = {normalize_task(str(task)): value for task, value in run_minutes.items()}
         minutes = texts["task"].map(lambda task: by_task.get(normalize_task(task)))
     elif isinstance(run_minutes, Real):
         minutes = run_minutes
     elif run_minutes is not None:
         raise TaskonomyError(f"`run_minutes` must be a number or a dict by task; found {run_minutes!r}.")
     return pd.to_numeric(pd.Series(minutes, texts.index), errors="coerce")
-
-
-def _format_label(value: Any) -> str:
-    """A column of codes becomes float where one is missing, and 1.0 is still the code 1."""
-    if pd.isna(value):
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()

@@ -15,6 +15,7 @@ from precompute.activation.map_files import MapReader, list_map_files
 from precompute.activation.map_store import MapStore
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.files.archives import is_archive
+from precompute.datasets.files.events import normalize_code
 from precompute.datasets.files.families import read_families
 from precompute.datasets.files.records import read_records
 from precompute.datasets.options import ReadOptions, normalize_subject, normalize_task
@@ -95,7 +96,7 @@ def _read_rows(table: Path, options: ReadOptions, exclusions: ExclusionLog) -> p
                 f"{location}: the map {written!r} does not exist. Give paths from the table's own directory, or "
                 "absolute ones."
             )
-        row = {column: cells[column] for column in LABEL_COLUMNS}
+        row = {column: normalize_code(cells[column]) for column in LABEL_COLUMNS}
         row["run"] = f"{cells['session']} {cells['run']}".strip()
         first, *_ = list_map_files(file)
         earlier = rows.setdefault(first.resolve(), row | {"map": first, "minutes": length, "line": line})

@@ -67,11 +67,7 @@ class VolumeLayout(ImageLayout):
     def find_regions(self, atlas: Atlas, file: Path) -> np.ndarray:
         if not isinstance(atlas, VolumeAtlas):
             raise TaskonomyError(f"{file} is a volume, but {atlas.file} is a surface atlas. Give a NIfTI label image.")
-        atlas._require_same_space(file)
-        voxels, counts = atlas._get_voxels(self.shape, tuple(map(tuple, self.affine)))
-        regions = np.full(self.size, UNLABELLED)
-        regions[voxels] = np.arange(len(counts)).repeat(counts)
-        return regions
+        return atlas.label_voxels(file, self.shape, self.affine)
 
     def create_image(self, values: np.ndarray, names: Sequence[str]) -> Any:
         return nibabel.Nifti1Image(values.T.reshape(*self.shape, len(values), order="F"), self.affine)
@@ -102,11 +98,7 @@ class SurfaceLayout(ImageLayout):
     def find_regions(self, atlas: Atlas, file: Path) -> np.ndarray:
         if isinstance(atlas, VolumeAtlas):
             raise TaskonomyError(f"{file} is a surface map, but {atlas.file} is a volume. Give a surface atlas.")
-        regions = np.full(self.size, UNLABELLED)
-        for part in iterate_parts(self.axis.to_mapping(1)):
-            if part.structure in atlas.regions:
-                regions[part.columns] = atlas.regions[part.structure][1][part.indices]
-        return regions
+        return atlas.label_columns(iterate_parts(self.axis.to_mapping(1)), self.size, file)
 
     def create_image(self, values: np.ndarray, names: Sequence[str]) -> Any:
         image = cifti2.Cifti2Image(values, (cifti2.ScalarAxis(list(names)), self.axis))
@@ -124,13 +116,7 @@ class ImageTemplate(NamedTuple):
 
 
 def create_atlas_template(atlas: Atlas) -> ImageTemplate:
-    layout: ImageLayout
-    if isinstance(atlas, VolumeAtlas):
-        layout = VolumeLayout(atlas._regions.shape, atlas._affine)
-    else:
-        meshes = [(name, size[0]) for name, (size, _) in atlas.regions.items() if len(size) == 1]
-        axes = [cifti2.BrainModelAxis.from_surface(np.arange(count), count, name) for name, count in meshes]
-        layout = SurfaceLayout(sum(axes[1:], axes[0]))
+    layout = VolumeLayout(*atlas.grid) if isinstance(atlas, VolumeAtlas) else SurfaceLayout(atlas.create_axis())
     return ImageTemplate(layout, atlas.names, layout.find_regions(atlas, atlas.file))
 
 

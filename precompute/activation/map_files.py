@@ -4,8 +4,6 @@ import hashlib
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +14,7 @@ lazy from nibabel import cifti2, gifti
 from precompute.activation.layouts import MapLayout, NamedLayout, SurfaceLayout, VolumeLayout
 from precompute.activation.text_maps import read_text_map
 from precompute.datasets.files.images import is_volume, translate_read_errors
-from precompute.datasets.files.surface_atlas import list_hemisphere_files
+from precompute.datasets.files.surface_atlas import create_mesh_axis, list_hemisphere_files
 from precompute.preprocessing.regions import create_numbered_names
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.text import normalize_name
@@ -92,12 +90,7 @@ class MapReader:
         arrays = [np.column_stack([array.data for array in image.darrays]) for image in images]
         structures = ("CortexLeft", "CortexRight") if len(files) > 1 else (_find_structure(file, images[0]),)
         meshes = tuple(zip(structures, map(len, arrays), strict=True))
-
-        def create_layout() -> MapLayout:
-            axes = (cifti2.BrainModelAxis.from_surface(np.arange(count), count, name) for name, count in meshes)
-            return SurfaceLayout(reduce(add, axes))
-
-        return self._get_layout(meshes, create_layout), np.concatenate(arrays)
+        return self._get_layout(meshes, lambda: SurfaceLayout(create_mesh_axis(meshes))), np.concatenate(arrays)
 
 
 def list_map_files(file: Path) -> list[Path]:

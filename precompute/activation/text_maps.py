@@ -8,11 +8,11 @@ import numpy as np
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.tables.cells import split_text_rows
 from taskonomy_core.tables.header import is_number
-from taskonomy_core.text import MISSING_WORDS, Row, parse_numbers, read_text
+from taskonomy_core.tables.margins import MARGIN_NAME
+from taskonomy_core.text import MISSING_WORDS, Row, normalize_heading, parse_numbers, read_text
 
 # A damaged first value, such as #DIV/0! or "about 1.5", must be refused and not taken for a heading.
 _DAMAGED_VALUE = re.compile(r"#.*|.*\d[.,]\d.*")
-_TOTAL = re.compile(r"(grand )?(total|sum|mean|average)", re.IGNORECASE)
 
 
 def read_text_map(file: Path) -> tuple[tuple[str, ...], list[float]]:
@@ -39,7 +39,7 @@ def read_text_map(file: Path) -> tuple[tuple[str, ...], list[float]]:
             raise _create_shape_error(file, body)
         is_consecutive = int(names[-1]) - int(names[0]) == len(names) - 1 and int(names[0]) <= 1
         names = [] if is_consecutive else [f"label {name}" for name in names]
-    if names and _TOTAL.fullmatch(names[-1]):
+    if names and MARGIN_NAME.fullmatch(normalize_heading(names[-1])):
         raise TaskonomyError(f"{file} ends with {names[-1]!r}, which is no region. Remove it.")
     return tuple(names), parse_numbers(values, str(file), "an estimate")
 

@@ -18,6 +18,7 @@ from taskonomy_core.study import Study
 
 ALTERNATIVE_COUNT = 4
 RANDOM_TEST_DRAWS = 10
+RANDOM_TAIL_PROBABILITY = 0.01  # the choices of the folds are correlated, which makes the test liberal
 TIE_MARGIN = 0.01
 LOST_SHARE = 0.5  # of the full battery's recovery
 PROOF_TOLERANCE = 1e-9
@@ -184,13 +185,13 @@ def _create_plan(
 
 
 def _test_against_random(planner: Planner, space: ProtocolSpace, protocol: np.ndarray, mean: Jackknife) -> bool | None:
-    """A one-sided paired test at 5% against the mean of the random protocols that differ from `protocol`."""
+    """A one-sided paired test against the mean of the random protocols that differ from `protocol`."""
     draws = space.draw_protocols(RANDOM_TEST_DRAWS, planner.battery.measured_protocol)
     scores = [planner.score_protocol(draw).average(planner.weights) for draw in draws if (draw != protocol).any()]
     if not scores:
         return None
     advantage = mean.subtract(Jackknife(*(np.mean(part, axis=0) for part in zip(*scores, strict=True))))
-    return bool(advantage.value > advantage.compute_margin(0.05))
+    return bool(advantage.value > advantage.compute_margin(RANDOM_TAIL_PROBABILITY))
 
 
 def _compare_alternatives(planner: Planner, protocol: np.ndarray, others: list[np.ndarray]) -> list[Alternative]:

@@ -35,8 +35,8 @@ def describe_gold_quality(study: Study) -> str:
     excess = overall["gold"] / overall["linear"] - 1
     return (
         f"Gold beats predicting zero for {wins['zero']} of {len(by_target)} states, and a linear model fitted to the "
-        f"1% for {wins['linear_fraction']}. Its mean loss is {abs(excess):.1%} {'above' if excess > 0 else 'below'} "
-        "that of a linear model fitted to all training data."
+        f"adaptation subset for {wins['linear_fraction']}. Its mean loss is {abs(excess):.1%} "
+        f"{'above' if excess > 0 else 'below'} that of a linear model fitted to all training data."
     )
 
 

@@ -23,7 +23,6 @@ from taskonomy_core.plotting.options import (
 )
 from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.study import Study
-from taskonomy_core.study.model import NO_TRANSFERS
 
 Format = Literal["pdf", "svg", "png", "csv"]
 
@@ -75,8 +74,7 @@ class BundleOptions(Constraints):
 
     def get_protocol(self, study: Study) -> Scenario:
         """`scenario` in minutes. Costs that were given for a budget of states are not minutes, and are left out."""
-        if not study.has_transfers:
-            raise UnavailableError(NO_TRANSFERS)
+        study.require_transfers()
         if self.minutes is not None:
             return self.scenario
         scenario = self.scenario.replace(in_minutes=True, costs={})

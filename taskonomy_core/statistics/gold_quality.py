@@ -13,7 +13,7 @@ from taskonomy_core.study import Study
 MODEL_TITLES = {
     "zero": "Predicting zero",
     "fraction": "Fraction model",
-    "linear_fraction": "Linear model on the 1%",
+    "linear_fraction": "Linear model on the subset",
     "transfer": "Average single source",
     "gold": "Gold model",
     "linear": "Linear model on all data",
@@ -35,6 +35,7 @@ def compare_with_baselines(study: Study) -> pd.DataFrame:
         A row per kind of model and target, and over all targets: loss, distance and its 95% interval low and high. The
         kind transfer is the mean of the target's single sources.
     """
+    study.require_transfers()
     if study.get_mean_distances("zero").empty:
         advice = " Train it again with this release to add them." if study.manifest.training else ""
         raise UnavailableError(f"This study has no baselines.{advice}")

@@ -100,11 +100,14 @@ class Study:
     def has_transfers(self) -> bool:
         return not self.distances.empty
 
+    def require_transfers(self) -> None:
+        if not self.has_transfers:
+            raise UnavailableError(NO_TRANSFERS)
+
     @cached_property
     def transfers(self) -> pd.DataFrame:
         """The mean distance over seeds: target, sources (a sorted tuple), size, distance."""
-        if not self.has_transfers:
-            raise UnavailableError(NO_TRANSFERS)
+        self.require_transfers()
         rows = self.distances[self.distances["kind"] == "transfer"]
         rows = rows.assign(sources=rows["sources"].map(lambda sources: tuple(sorted(sources))))
         means = rows.groupby(["target", "sources"])["distance"].mean().reset_index()
@@ -196,8 +199,7 @@ class Study:
                 else "This study has no activation tables. To add them, run taskonomy precompute on its data with "
                 "`maps_only` and its directory as `output_directory`; nothing is trained again."
             )
-        if not self.has_transfers:
-            raise UnavailableError(NO_TRANSFERS)
+        self.require_transfers()
         if name == "replication":
             raise UnavailableError(
                 f"This study has not been replicated in other {self.split_by}s. Training with `replicate=True` fits "

@@ -17,7 +17,7 @@ _AGGREGATE = (
     r"(totals?|sum|mean|average|avg|median|all|overall|variance|stde?v?(_?[ps])?"
     r"|(std|st|standard)_?(dev(iation)?|err(or)?))"
 )
-_MARGIN_NAME = re.compile(rf"((grand|row|col|column|overall)_)?{_AGGREGATE}(_(result|of_\w+|\w*distance|\w*affinity))?")
+MARGIN_NAME = re.compile(rf"((grand|row|col|column|overall)_)?{_AGGREGATE}(_(result|of_\w+|\w*distance|\w*affinity))?")
 _POSSIBLE_TASK_NAMES = {"sum", "mean", "average", "median", "all", "std", "variance"}
 _PROBABLE_TASK_NAMES = {"sd", "se", "sem", "var", "min", "max", "minimum", "maximum", "range", "count", "n"}
 
@@ -31,7 +31,7 @@ def find_margins(entries: list[Entry]) -> set[str]:
     table = pd.DataFrame(entries)[["target", "sources", "value"]]
     table[["target", "sources"]] = table[["target", "sources"]].map(normalize_name)
     edges = [list(table[column].unique()) for column in ("target", "sources")]
-    named = {name for edge in edges for name in edge if _MARGIN_NAME.fullmatch(normalize_heading(name))}
+    named = {name for edge in edges for name in edge if MARGIN_NAME.fullmatch(normalize_heading(name))}
     margins = named - (_POSSIBLE_TASK_NAMES & set(edges[0]) & set(edges[1]))
     named |= _PROBABLE_TASK_NAMES & {*edges[0], *edges[1]}
     if (unpaired := set(edges[0]) ^ set(edges[1])) <= named:
@@ -49,7 +49,7 @@ def find_summary_seeds(entries: list[Entry]) -> set[str]:
     """The seeds that are no repeat: by name or, among those that are no number, by aggregating the other seeds."""
     seeds = list(dict.fromkeys(entry.seed for entry in entries))
     keys = {seed: normalize_heading(seed) for seed in seeds}
-    named = {seed for seed, key in keys.items() if _MARGIN_NAME.fullmatch(key) or key in _PROBABLE_TASK_NAMES}
+    named = {seed for seed, key in keys.items() if MARGIN_NAME.fullmatch(key) or key in _PROBABLE_TASK_NAMES}
     if len(named) == len(seeds):  # then the averages are all that the table holds
         return {seed for seed in seeds if keys[seed] not in ("mean", "average", "avg")} if len(seeds) > 1 else set()
     unnumbered = [seed for seed in seeds if seed not in named and not re.search(r"\d", seed)]
@@ -64,7 +64,7 @@ def _find_aggregates(table: pd.DataFrame, column: str, names: list[str], suspect
     table = table[np.isfinite(table["value"])]
     groups, values = pd.factorize(table.index)[0], table["value"].to_numpy()
     codes, distinct_names = pd.factorize(table[column])
-    named = {name for name in names if name in suspects or _MARGIN_NAME.fullmatch(normalize_heading(name))}
+    named = {name for name in names if name in suspects or MARGIN_NAME.fullmatch(normalize_heading(name))}
     unnamed = [name for name in names if name not in named]
 
     def select_rows(selected: set[str]) -> np.ndarray:

@@ -15,7 +15,7 @@ from precompute import ActivationEstimates, ActivationModel, Dataset, open_datas
 from precompute.activation.from_dataset import INSEPARABLE
 from precompute.activation.selection import select_retests
 from precompute.preprocessing.design import compute_regressor
-from taskonomy_core import TaskonomyError, load_study, plan_protocol, save_study
+from taskonomy_core import TaskonomyError, load_study, plan_protocol, save_study, statistics
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.wording import describe_caveats
 from taskonomy_core.reporting import build_bundle
@@ -236,6 +236,9 @@ def test_the_bundle_of_a_study_without_transfers_names_what_it_lacks(battery_and
     bundle = build_bundle(battery_and_model[1].study_, formats=["csv"])
     assert bundle.figures == ["recovery", "recovery-curve", "protocols", "task-transfer"]
     assert set(bundle.left_out.values()) == {NO_TRANSFERS}
+    for analyse in (statistics.intervals, statistics.reliability, statistics.claims, statistics.policies):
+        with pytest.raises(TaskonomyError, match="no transfers"):
+            analyse(battery_and_model[1].study_)
 
 
 def test_tables_are_added_only_to_a_study_of_the_same_data(small_dataset, tmp_path):

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -59,7 +60,6 @@ class SurfaceAtlas:
     def parcellate(self, file: Path) -> Series:
         if is_volume(file.name):
             raise TaskonomyError(f"{file} is a volume, but {self.file} is a surface atlas. Give a NIfTI label image.")
-        require_same_space(self.file, file)
         if file.suffix.lower() == ".gii":
             values, layout = _read_gifti_pair(file, "GIFTI series")
             is_unnamed_cifti = self.file.suffix.lower() != ".gii" and not parse_space(self.file.name).template
@@ -75,9 +75,16 @@ class SurfaceAtlas:
             signal = self._average(np.asarray(image.dataobj), iterate_parts(image.header.get_index_map(1)), file)
             return Series(signal, self.names, get_step_seconds(image))
 
-    def _average(self, dense: np.ndarray, layout: Iterable[Part], series_file: Path) -> np.ndarray:
-        """(frames, columns) to (frames, regions), matched by structure and vertex. NaN for a region without any."""
-        region_of_column = np.full(dense.shape[1], _UNLABELLED)
+    def create_axis(self) -> Any:
+        """The columns of a CIFTI image that holds every region."""
+        if self.file.suffix.lower() != ".gii":
+            return _load_cifti_labels(self.file).header.get_axis(1)
+        return create_mesh_axis((structure, size[0]) for structure, (size, _) in self.regions.items())
+
+    def label_columns(self, layout: Iterable[Part], column_count: int, series_file: Path) -> np.ndarray:
+        """Each column's region or -1, matched by structure and vertex."""
+        require_same_space(self.file, series_file)
+        region_of_column = np.full(column_count, _UNLABELLED)
         for part in layout:
             if part.structure in self.regions:
                 size, region_of_index = self.regions[part.structure]
@@ -88,9 +95,14 @@ class SurfaceAtlas:
                         "Give an atlas on the series' mesh."
                     )
                 region_of_column[part.columns] = region_of_index[part.indices]
-        columns = np.flatnonzero(region_of_column != _UNLABELLED)
-        if not len(columns):
+        if (region_of_column == _UNLABELLED).all():
             raise TaskonomyError(f"{self.file} labels none of the columns of {series_file}. Give its own atlas.")
+        return region_of_column
+
+    def _average(self, dense: np.ndarray, layout: Iterable[Part], series_file: Path) -> np.ndarray:
+        """(frames, columns) to (frames, regions). NaN for a region without any column."""
+        region_of_column = self.label_columns(layout, dense.shape[1], series_file)
+        columns = np.flatnonzero(region_of_column != _UNLABELLED)
         regions = region_of_column[columns]
         shape = (len(self.names), dense.shape[1])
         members = sparse.csr_array((np.ones(len(columns), np.float32), (regions, columns)), shape=shape)
@@ -99,13 +111,23 @@ class SurfaceAtlas:
             return ((members @ dense.T).T / np.bincount(regions, minlength=len(self.names))).astype(np.float32)
 
 
-def read_cifti_atlas(file: Path) -> SurfaceAtlas:
-    """Its first map."""
+def create_mesh_axis(meshes: Iterable[tuple[str, int]]) -> Any:
+    """A CIFTI axis of every vertex, from each surface's structure and vertex count."""
+    first, *others = (cifti2.BrainModelAxis.from_surface(np.arange(count), count, name) for name, count in meshes)
+    return sum(others, first)
+
+
+def _load_cifti_labels(file: Path) -> Any:
     content = bytearray(file.read_bytes())
     # The official Glasser file has an all-zero pixdim, which nibabel 5.5 refuses. CIFTI never uses the field.
     content[_PIXDIM_BYTES] = struct.pack("<8d", *[1.0] * 8)
+    return cifti2.Cifti2Image.from_bytes(bytes(content))
+
+
+def read_cifti_atlas(file: Path) -> SurfaceAtlas:
+    """Its first map."""
     with translate_read_errors(file, "CIFTI label (.dlabel.nii)"):
-        image = cifti2.Cifti2Image.from_bytes(bytes(content))
+        image = _load_cifti_labels(file)
         names = {key: name for key, (name, _) in image.header.get_axis(0).label[0].items()}
         keys = np.asarray(image.dataobj)[0].round().astype(int)
         return _create_atlas(file, keys, names, list(iterate_parts(image.header.get_index_map(1))))

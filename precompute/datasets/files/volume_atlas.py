@@ -92,13 +92,7 @@ class VolumeAtlas:
                 raise TaskonomyError(
                     f"{file} has the shape {image.shape}. Give a 4D image with a volume for each frame."
                 )
-            voxels, counts = self._get_voxels(image.shape[:3], tuple(map(tuple, image.affine)))
-            covered = len(voxels) * abs(np.linalg.det(image.affine) / np.linalg.det(self._affine))
-            if (share := covered / np.count_nonzero(self._regions)) < MIN_OVERLAP:
-                raise TaskonomyError(
-                    f"Only {share:.0%} of the atlas {self.file} lies within {file}, so they are in different spaces. "
-                    "Give an atlas in the space of the series."
-                )
+            voxels, counts = self._find_voxels(file, image.shape[:3], image.affine)
             if mask_file := find_brain_mask(file):
                 voxels, counts = _apply_mask(voxels, counts, _read_mask(mask_file, image))
             present = counts > 0
@@ -115,6 +109,29 @@ class VolumeAtlas:
                 image.header.get_zooms()[3]
             )
         return Series(signal.astype(np.float32), self.names, step_seconds or None)
+
+    @property
+    def grid(self) -> tuple[tuple[int, ...], np.ndarray]:
+        """Its shape and affine."""
+        return self._regions.shape, self._affine
+
+    def label_voxels(self, file: Path, shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
+        """By flat index in the grid of `file`, the voxel's region or -1."""
+        self._require_same_space(file)
+        voxels, counts = self._find_voxels(file, shape, affine)
+        regions = np.full(math.prod(shape), -1)
+        regions[voxels] = np.arange(len(counts)).repeat(counts)
+        return regions
+
+    def _find_voxels(self, file: Path, shape: tuple[int, ...], affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        voxels, counts = self._get_voxels(shape, tuple(map(tuple, affine)))
+        covered = len(voxels) * abs(np.linalg.det(affine) / np.linalg.det(self._affine))
+        if (share := covered / np.count_nonzero(self._regions)) < MIN_OVERLAP:
+            raise TaskonomyError(
+                f"Only {share:.0%} of the atlas {self.file} lies within {file}, so they are in different spaces. "
+                "Give an atlas in the space of the series."
+            )
+        return voxels, counts
 
     def _require_same_space(self, file: Path) -> None:
         if not is_volume(file.name):

@@ -44,7 +44,7 @@ def read_arrays(
         _require_sequence("regions", regions, "a name for each column")
     if not isinstance(tr_seconds, numbers.Real) or not tr_seconds > 0:
         raise TaskonomyError(f"`tr_seconds` must be a positive number; found {tr_seconds!r}.")
-    labels = {name: _format_labels(name, by_run[name]) for name in ("subjects", "tasks", "sessions")}
+    labels = {name: format_labels(name, by_run[name]) for name in ("subjects", "tasks", "sessions")}
     for name in ("subjects", "tasks"):
         if "" in labels[name] and (name == "subjects" or (any(map(pd.isna, by_run[name])) and any(labels[name]))):
             raise TaskonomyError(f"`{name}` is empty for run {labels[name].index('')}.")
@@ -61,7 +61,7 @@ def read_arrays(
         runs.append(Run(subject, task, location, float(tr_seconds), run_events, read_series, session))
     refuse_transposed(runs)
     dataset = Dataset("Arrays", Origin("Task fMRI", "measured", "", ""), registry.list_states(), runs, exclusions)
-    by_subject = {} if families is None else _convert_families(families, subjects)
+    by_subject = {} if families is None else convert_families(families, subjects)
     matched = match_families(by_subject, set(spellings.values()), "`families`", exclusions) if by_subject else {}
     return replace(dataset, families=matched).select()
 
@@ -74,18 +74,18 @@ def _require_sequence(name: str, values: object, content: str, count: int | None
         raise TaskonomyError(f"`{name}` must be a sequence with {content}; it has {len(values)}.")
 
 
-def _format_labels(name: str, values: Iterable[Any]) -> list[str]:
+def format_labels(name: str, values: Iterable[Any]) -> list[str]:
     """Empty for a missing value."""
     if nested := [value for value in values if isinstance(value, list | dict | set | np.ndarray | pd.Series)]:
         raise TaskonomyError(f"`{name}` must hold names or numbers; found {type(nested[0]).__name__}.")
     return ["" if pd.isna(value) else normalize_code(str(value).strip()) for value in values]
 
 
-def _convert_families(families: Any, subjects: Sequence[object]) -> dict[str, str]:
+def convert_families(families: Any, subjects: Sequence[object]) -> dict[str, str]:
     """By normalized subject, from a mapping by subject or a sequence by run."""
 
     def pair_up(keys: Iterable[object], values: Iterable[object]) -> set[tuple[str, str]]:
-        pairs = zip(_format_labels("families", keys), _format_labels("families", values), strict=True)
+        pairs = zip(format_labels("families", keys), format_labels("families", values), strict=True)
         return {(normalize_subject(subject), family) for subject, family in pairs if family}
 
     if isinstance(families, Mapping):
@@ -105,7 +105,7 @@ def _convert_families(families: Any, subjects: Sequence[object]) -> dict[str, st
 
 def _is_indexed_by_subject(families: pd.Series, subjects: Sequence[object]) -> bool:
     """`families` has as many elements as there are runs."""
-    keys, names = ({*map(normalize_subject, _format_labels("families", v))} for v in (families.index, subjects))
+    keys, names = ({*map(normalize_subject, format_labels("families", v))} for v in (families.index, subjects))
     if str(families.index.name).casefold().startswith(("sub", "participant")):
         return True
     if isinstance(subjects, pd.Series) and subjects.index.equals(families.index):
