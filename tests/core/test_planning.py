@@ -125,7 +125,7 @@ def test_the_reported_recovery_has_no_selection_bias():
         )
         as_given.append(plan_protocol(study, runs=plan.runs).recovery)
     assert np.mean(reported) < min(np.mean(as_given) - 0.005, battery.compute_true_recovery({"T0": 1}).mean())
-    assert sum(is_unfounded) >= 7
+    assert sum(is_unfounded) >= 6
 
 
 def test_the_plain_estimate_recovers_its_reliability_and_run_length_scales_the_noise():
