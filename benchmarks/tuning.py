@@ -1,25 +1,24 @@
 """Choose the settings of the `paper-small` preset by validation loss.
 
-Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 compares optimizer settings at the best
+Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 varies each optimizer setting at the best
 size. A candidate's score is the mean of three validation losses: the gold models', the single sources' and the
-fraction models', which get the best of their step counts. All use every second state of the first repeat. No held-out
-window is scored.
+fraction models', which get the best of their step counts. All use the given states in the first repeat. No
+held-out window is scored.
 """
 
 import argparse
 import sys
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from benchmarks.common import print_report
 from precompute.datasets.readers import open_dataset
+from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.context import Experiment
 from precompute.experiment.loss import sum_squared_errors
 from precompute.experiment.samples import draw_held_out_samples
@@ -29,25 +28,16 @@ from precompute.preprocessing.prepare import PreparedData, prepare
 from precompute.preprocessing.splits import Repeat
 from precompute.settings import load_settings
 
-SIZE_NAMES = ("width", "heads", "encoder_layers", "batch_size", "gold_steps", "transfer_steps")
-SIZES = [
-    (32, 2, 1, 16, 2400, 440),
-    (48, 2, 1, 16, 1900, 320),
-    (64, 2, 1, 16, 1600, 270),
-    (64, 2, 1, 8, 2500, 430),
-    (64, 4, 1, 16, 1600, 270),
-    (64, 2, 2, 16, 1250, 260),
-    (96, 2, 1, 16, 1200, 185),
-]
+SIZE_NAMES = ("width", "batch_size", "gold_steps", "transfer_steps")
+SIZES = [(32, 16, 2400, 440), (64, 16, 1600, 270), (64, 8, 2500, 430), (96, 16, 1200, 185)]
 STARTING_OPTIMIZER = {"learning_rate": 1e-2, "weight_decay": 0.1}
-LEARNING_RATES = (5e-3, 1e-2, 2e-2)
-WEIGHT_DECAYS = (0.03, 0.1, 0.3)
-FRACTION_STEP_SHARES = (0.2, 0.5, 1)  # of `gold_steps`
+OPTIMIZER_CHANGES = [{"learning_rate": 5e-3}, {"learning_rate": 2e-2}, {"weight_decay": 0.03}, {"weight_decay": 0.3}]
+FRACTION_STEP_SHARES = (0.3, 1)  # of `gold_steps`
 REPEAT = Repeat(0)
 
 
-def evaluate_candidate(data: PreparedData, changes: dict[str, Any], device: str) -> dict[str, Any]:
-    fold = dict(list(data.get_fold(REPEAT).items())[::2])
+def evaluate_candidate(data: PreparedData, states: list[str], changes: dict[str, Any], device: str) -> dict[str, Any]:
+    fold = {state: data.get_fold(REPEAT)[state] for state in states}
     samples = {
         state: draw_held_out_samples(split.validation, data.settings, state, REPEAT) for state, split in fold.items()
     }
@@ -84,25 +74,23 @@ def evaluate_candidate(data: PreparedData, changes: dict[str, Any], device: str)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("states", nargs="+")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
+    keep_freed_memory()
     data = prepare(open_dataset(arguments.data), load_settings("paper-small"))
-    with Parallel(arguments.workers, mmap_mode="c") as parallel:
 
-        def evaluate_all(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
-            rows = parallel(delayed(evaluate_candidate)(data, changes, arguments.device) for changes in candidates)
-            return sorted(rows, key=lambda row: row["score"])
+    def evaluate_all(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        rows = []
+        for changes in candidates:
+            rows.append(evaluate_candidate(data, arguments.states, changes, arguments.device))
+            print(rows[-1], file=sys.stderr)
+        return sorted(rows, key=lambda row: row["score"])
 
-        by_size = evaluate_all([dict(zip(SIZE_NAMES, size, strict=True)) | STARTING_OPTIMIZER for size in SIZES])
-        size = {name: by_size[0][name] for name in SIZE_NAMES}
-        by_optimizer = evaluate_all(
-            [
-                size | {"learning_rate": rate, "weight_decay": decay}
-                for rate, decay in product(LEARNING_RATES, WEIGHT_DECAYS)
-            ]
-        )
+    by_size = evaluate_all([dict(zip(SIZE_NAMES, size, strict=True)) | STARTING_OPTIMIZER for size in SIZES])
+    best = {name: by_size[0][name] for name in SIZE_NAMES} | STARTING_OPTIMIZER
+    by_optimizer = evaluate_all([best | changes for changes in OPTIMIZER_CHANGES])
     print_report({"sizes": by_size, "optimizers": by_optimizer}, arguments.json)
 
 

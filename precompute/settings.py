@@ -114,15 +114,16 @@ PAPER_PROCEDURE = PAPER_PREPROCESSING | {"initialization": "random", "decoder": 
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"width": 32, "gold_steps": 150, "fraction_steps": 30, "held_out_samples": 96},
     "cpu": {},
+    # The size, steps, learning rate and weight decay come from benchmarks/tuning.py.
     "paper-small": {
         **PAPER_PROCEDURE,
         "subset_share": 0.1,
         "warm_up_share": 0.1,
-        "learning_rate": 1e-2,
+        "learning_rate": 5e-3,
         "weight_decay": 0.1,
-        "gold_steps": 1200,
-        "fraction_steps": 800,
-        "transfer_steps": 200,
+        "gold_steps": 1600,
+        "fraction_steps": 1600,
+        "transfer_steps": 270,
         "bank_samples": 1024,
     },
     "paper": {
