@@ -20,14 +20,14 @@ lazy from taskonomy_core.allocation.sweeps import compute_total_cost
 lazy from taskonomy_core.allocation.wording import MINUTES_PURPOSE, get_objective_name
 lazy from taskonomy_core.errors import UnavailableError
 lazy from taskonomy_core.reporting.archive import build_bundle, check_bundle_destination
-lazy from taskonomy_core.statistics.map_recovery import compute_map_recovery
-lazy from taskonomy_core.statistics.protocol import (
+lazy from taskonomy_core.statistics.extra_error import (
     compute_target_seconds,
-    describe_protocol,
     describe_target_data,
+    describe_training_data,
     estimate_extra_errors,
     format_extra_error,
 )
+lazy from taskonomy_core.statistics.map_recovery import compute_map_recovery
 lazy from taskonomy_core.text import parse_amounts
 
 from ..flags import translate_parameters
@@ -136,7 +136,7 @@ def _format_allocation(
 ) -> list[str]:
     lines = [f"{study.manifest.title}. {study.manifest.provenance_note}", ""]
     if scenario.in_minutes and allocation.objective is not None:
-        lines += [textwrap.fill(describe_protocol(study, scenario, allocation), LINE_WIDTH), ""]
+        lines += [textwrap.fill(describe_training_data(study, scenario, allocation), LINE_WIDTH), ""]
         if recovery := compute_map_recovery(study, allocation):
             lines += [textwrap.fill(f"{recovery.text} To plan for these maps, use taskonomy plan.", LINE_WIDTH), ""]
     elif allocation.caveat:

@@ -16,8 +16,8 @@ from taskonomy_core.allocation.wording import (
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.plotting import allocation_graph, forest
 from taskonomy_core.plotting.extra_errors import compute_extra_errors_figure
+from taskonomy_core.statistics.extra_error import describe_training_data
 from taskonomy_core.statistics.map_recovery import compute_map_recovery
-from taskonomy_core.statistics.protocol import describe_protocol
 
 from ..session import Session
 from ..widgets import escape_markdown, show_answer, show_chart, show_choice, show_errors, show_figure, show_table
@@ -44,7 +44,9 @@ def show_page(session: Session) -> None:
     scenario = view.scenario
     allocation = solve_cached(study, scenario)
     with headline:
-        show_answer((describe_protocol if scenario.in_minutes else describe_allocation)(study, scenario, allocation))
+        show_answer(
+            (describe_training_data if scenario.in_minutes else describe_allocation)(study, scenario, allocation)
+        )
     if allocation.status != "infeasible":
         with figure_column:
             if scenario.in_minutes and (recovery := compute_map_recovery(study, allocation)):

@@ -88,7 +88,7 @@ def _select_unit(session: Session) -> None:
         if st.session_state[key] == "minutes":
             minutes = 0.0
             with suppress(UnavailableError):
-                minutes = session.view.get_protocol(session.study).budget
+                minutes = session.view.get_minutes_scenario(session.study).budget
         session.choose(minutes=minutes, costs=costs_by_unit.get(st.session_state[key], {}))
 
     st.session_state[key] = _get_unit(session)

@@ -8,6 +8,7 @@ import numpy as np
 
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import TaskonomyError, UnavailableError, format_truncated_list
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.covariances import CrossValidation
 from taskonomy_core.study import Study
 from taskonomy_core.study.manifest import ActivationSummary
@@ -92,6 +93,7 @@ def load_battery(study: Study) -> Battery:
     return Battery(study.manifest.activation, CrossValidation.from_table(table))
 
 
+@resolve_study_arguments
 def get_measured_runs(study: Study) -> dict[str, int]:
     """By task, how many runs the study's median subject had."""
     battery = load_battery(study)

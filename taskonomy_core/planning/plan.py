@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from taskonomy_core.errors import TaskonomyError, UnavailableError, validate_parameters
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.bound import compute_upper_bound
 from taskonomy_core.planning.planner import UNMEASURABLE, Planner, cache_plan, get_planner
@@ -24,6 +25,7 @@ LOST_SHARE = 0.5  # of the full battery's recovery
 PROOF_TOLERANCE = 1e-9
 
 
+@resolve_study_arguments
 def plan_protocol(
     study: Study,
     minutes: float | None = None,

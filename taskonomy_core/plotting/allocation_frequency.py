@@ -15,6 +15,7 @@ from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.sweeps import count_allocations, describe_grid_caveat, solve_grid
 from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, list_item_labels
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.allocation_grid import ALL_INFEASIBLE
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
@@ -184,6 +185,7 @@ def draw_matplotlib(study: Study, frequency: AllocationFrequency) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_allocation_frequency(
     study: Study,
     budget: float | None = None,

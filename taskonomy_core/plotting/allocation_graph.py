@@ -17,6 +17,7 @@ from taskonomy_core.allocation.wording import (
     describe_set_size,
     tabulate_roles,
 )
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import MAX_LABELLED_STATES, shorten_label
@@ -165,6 +166,7 @@ def draw_matplotlib(study: Study, graph: AllocationGraph) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_allocation(
     study: Study,
     budget: float | None = None,

@@ -14,6 +14,7 @@ from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.sweeps import describe_grid_caveat, solve_grid
 from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, get_objective_name, tabulate_roles
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import shorten_label
@@ -192,6 +193,7 @@ def draw_matplotlib(study: Study, grid: AllocationGrid) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_allocation_grid(
     study: Study,
     budget: float | None = None,

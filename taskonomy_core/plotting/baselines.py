@@ -1,5 +1,6 @@
 """How good the gold models are: every reference model's distance, by target."""
 
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows, label_targets
@@ -40,6 +41,7 @@ def describe_gold_quality(study: Study) -> str:
     )
 
 
+@resolve_study_arguments
 def plot_baselines(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot the gold models beside the baselines.
 

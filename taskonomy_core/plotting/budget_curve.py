@@ -17,6 +17,7 @@ from taskonomy_core.allocation.wording import (
     get_objective_name,
     prepend_caveat,
 )
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import ACCENT, CATEGORIES, GREY
@@ -182,6 +183,7 @@ def draw_matplotlib(study: Study, curve: BudgetCurve) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_budget_curve(
     study: Study,
     budget: float | None = None,

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.palette import format_provenance
@@ -53,6 +54,7 @@ def describe_agreement(table: pd.DataFrame) -> str:
     return f"Between the two studies, {'; '.join(parts) or 'nothing can be compared'}."
 
 
+@resolve_study_arguments
 def plot_comparison(study: Study, other: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot two studies' affinities against each other.
 

@@ -9,6 +9,7 @@ lazy from matplotlib.colors import LogNorm
 lazy from matplotlib.figure import Figure
 lazy from matplotlib.ticker import NullFormatter
 
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.palette import SEQUENTIAL
 from taskonomy_core.plotting.plotly_tools import create_axis, create_colour_axis, create_figure
@@ -100,6 +101,7 @@ def draw_matplotlib(study: Study, pairs: Connections) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_connections(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot the model's connections against functional connectivity (Fig. 2D).
 

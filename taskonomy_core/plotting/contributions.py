@@ -2,6 +2,7 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows, describe_intervals
@@ -37,6 +38,7 @@ def compute_contributions_figure(study: Study, target: str | None = None) -> For
     )
 
 
+@resolve_study_arguments
 def plot_contributions(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
     """Plot the Shapley values and pair interactions of one target's pool.
 

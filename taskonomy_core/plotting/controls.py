@@ -1,6 +1,7 @@
 """The controls against their real counterparts."""
 
 from taskonomy_core import statistics
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows, describe_intervals, label_targets
@@ -32,6 +33,7 @@ def compute_controls_figure(study: Study) -> ForestPlot:
     return ForestPlot(labels, colours, panels, axis_title, table, answer, caption)
 
 
+@resolve_study_arguments
 def plot_controls(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot the controls against their real counterparts.
 

@@ -11,6 +11,7 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import require_choice
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import Colouring, get_default_colour
 from taskonomy_core.plotting.palette import CATEGORIES, GREY, get_paradigm_colours, shorten_label
@@ -147,6 +148,7 @@ def draw_matplotlib(study: Study, embedding: EmbeddingMap) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_embeddings(
     study: Study, *, colour: Colouring | None = None, highlight: Sequence[str] = (), engine: Engine = "plotly"
 ) -> AnyFigure:

@@ -8,20 +8,21 @@ from taskonomy_core.allocation.scenario import Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import require_allocation
 from taskonomy_core.allocation.wording import describe_budget, describe_constraints, describe_set_size
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT, MAX_LABELLED_STATES, get_state_colours, shorten_label
+from taskonomy_core.statistics.extra_error import describe_target_data, describe_training_data, estimate_extra_errors
 from taskonomy_core.statistics.measurements import describe_unknown_noise, is_noise_known
-from taskonomy_core.statistics.protocol import describe_protocol, describe_target_data, estimate_extra_errors
 from taskonomy_core.study import Study
 
 
-def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
-    allocation = require_allocation(study, protocol)
+def compute_extra_errors_figure(study: Study, minutes_scenario: Scenario) -> ForestPlot:
+    allocation = require_allocation(study, minutes_scenario)
     table = estimate_extra_errors(study, allocation)
     if table.empty:
-        raise UnavailableError(f"With {describe_budget(protocol)}, every state is in the training data.")
+        raise UnavailableError(f"With {describe_budget(minutes_scenario)}, every state is in the training data.")
     shown = table.head(MAX_LABELLED_STATES)
     states = shown["target"].tolist()
     rows = create_rows(pd.concat([pd.DataFrame([table.attrs["mean"]]), shown], ignore_index=True), "extra_error")
@@ -32,7 +33,7 @@ def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
     )
     return ForestPlot(
         labels=[
-            "Unweighted mean of these" if protocol.is_weighted else "Mean of these states",
+            "Unweighted mean of these" if minutes_scenario.is_weighted else "Mean of these states",
             *(
                 f"{shorten_label(study.labels[s])} ({shorten_label(study.task_labels[study.tasks[s]])})"
                 if study.tasks[s] != s
@@ -44,15 +45,17 @@ def compute_extra_errors_figure(study: Study, protocol: Scenario) -> ForestPlot:
         panels=[ForestPanel("", rows)],
         axis_title="Extra error over the state’s best model (%)",
         table=table,
-        answer=describe_protocol(study, protocol, allocation),
+        answer=describe_training_data(study, minutes_scenario, allocation),
         caption=(
             "The held-out error of each state that is not in the training data, reached by transfer from "
-            f"{describe_set_size(protocol)}, above that of the best model that the study has for it at that set size, "
-            f"its own included. {noise} {describe_target_data(study)}" + describe_constraints(study, protocol)
+            f"{describe_set_size(minutes_scenario)}, above that of the best model that the study has for it at that "
+            "set size, "
+            f"its own included. {noise} {describe_target_data(study)}" + describe_constraints(study, minutes_scenario)
         ),
     )
 
 
+@resolve_study_arguments
 def plot_extra_errors(
     study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
 ) -> AnyFigure:

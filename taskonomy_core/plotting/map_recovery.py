@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.plan import create_request, require_plan
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
 from taskonomy_core.planning.wording import (
@@ -46,6 +47,7 @@ def compute_map_recovery(study: Study, request: PlanRequest) -> ForestPlot:
     )
 
 
+@resolve_study_arguments
 def plot_map_recovery(
     study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
 ) -> AnyFigure:

@@ -1,6 +1,7 @@
 """Reconstruction affinities against transfer between individual maps: the downstream test of the affinities."""
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.transfer import pair_affinities_with_recoveries
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
@@ -44,6 +45,7 @@ def compute_map_transfer(study: Study) -> ScatterPlot:
     )
 
 
+@resolve_study_arguments
 def plot_map_transfer(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot reconstruction affinities against how well each state's map predicts each other's.
 

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import DIVERGING, GREY
@@ -130,6 +131,7 @@ def draw_matplotlib(study: Study, examples: MaskedExamples) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_masked_examples(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
     """Plot what a gold model sees, what it reconstructs, and the truth (Fig. 2A).
 

@@ -10,28 +10,33 @@ from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.scenario import Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import solve_cached
 from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_constraints, describe_set_size, prepend_caveat
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import budget_curve
 from taskonomy_core.plotting.budget_curve import SCORING, BudgetCurve, compute_budget_curve
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.statistics.protocol import compute_minutes_curve, get_percent_scale
+from taskonomy_core.statistics.extra_error import compute_minutes_curve, get_percent_scale
 from taskonomy_core.study import Study
 
 
-def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
-    choices, scale = compute_minutes_curve(study, protocol), get_percent_scale(build_problem(study, protocol))
-    policies = compute_budget_curve(study, protocol)
+def compute_minutes_figure(study: Study, minutes_scenario: Scenario) -> BudgetCurve:
+    choices, scale = (
+        compute_minutes_curve(study, minutes_scenario),
+        get_percent_scale(build_problem(study, minutes_scenario)),
+    )
+    policies = compute_budget_curve(study, minutes_scenario)
     table = policies.table.rename(columns={"total_distance": "extra_error"})
     scaled = table.columns.difference(["policy", "budget", "valid_share"])
     table[scaled] *= scale
     labels = [", ".join(study.task_labels[task] for task in tasks) for tasks in choices["tasks"]]
-    mean_name = f"{'weighted ' * protocol.is_weighted}mean of all {'targets' if protocol.source_only else 'states'}"
+    scope = "targets" if minutes_scenario.source_only else "states"
+    mean_name = f"{'weighted ' * minutes_scenario.is_weighted}mean of all {scope}"
     coverage = "" if choices.attrs["is_complete"] else " There are too many choices to find all of the best."
     sentences = [
         f"Returns diminish at {minutes:.1f} minutes, where the extra error ({mean_name}) is {error:+.2f}%: "
         "beyond that, a minute gains less than the average minute does."
         for minutes, error in choices.loc[choices["is_knee"], ["minutes", "extra_error"]].to_numpy()
     ] or ["No point of the curve shows diminishing returns."]
-    if len(rows := table[table["budget"] == protocol.budget]):
+    if len(rows := table[table["budget"] == minutes_scenario.budget]):
         errors = [
             f"{row['policy'].lower()} "
             + (f"{row['extra_error']:+.2f}%" if row["valid_share"] else "leaves a state out")
@@ -39,7 +44,8 @@ def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
         ]
         held_out = "" if table.attrs["halves"] == "nothing" else "held-out "
         sentences.append(
-            f"At {protocol.budget:g} minutes, the {held_out}extra error ({mean_name}), by choice: {'; '.join(errors)}."
+            f"At {minutes_scenario.budget:g} minutes, the {held_out}extra error ({mean_name}), by choice: "
+            f"{'; '.join(errors)}."
         )
     return replace(
         policies,
@@ -49,16 +55,18 @@ def compute_minutes_figure(study: Study, protocol: Scenario) -> BudgetCurve:
             {"x": choices["minutes"], "y": choices["extra_error"], "label": labels, "is_knee": choices["is_knee"]}
         ),
         table=table,
-        answer=prepend_caveat(solve_cached(study, protocol), " ".join(sentences)),
+        answer=prepend_caveat(solve_cached(study, minutes_scenario), " ".join(sentences)),
         caption=(
-            f"Left: the best training data for each length, with {describe_set_size(protocol)}. Supervised states "
+            f"Left: the best training data for each length, with {describe_set_size(minutes_scenario)}. Supervised "
+            "states "
             f"count as 0%.{coverage} Right: how much worse simpler choices do; for {RANDOM_DRAWS} random ones, the "
             f"median and 5% to 95%. {SCORING[table.attrs['halves']].format(unit=study.split_by)} {MINUTES_PURPOSE}"
-            + describe_constraints(study, protocol)
+            + describe_constraints(study, minutes_scenario)
         ),
     )
 
 
+@resolve_study_arguments
 def plot_minutes_curve(
     study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
 ) -> AnyFigure:

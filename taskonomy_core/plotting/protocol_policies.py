@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.plan import create_request
 from taskonomy_core.planning.policies import ALLOCATION, RANDOM, RANDOM_DRAWS, SEPARABILITY, compare_policies
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
@@ -45,6 +46,7 @@ def compute_protocol_policies(study: Study, request: PlanRequest) -> ForestPlot:
     )
 
 
+@resolve_study_arguments
 def plot_protocol_policies(
     study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
 ) -> AnyFigure:

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import get_measured_runs
 from taskonomy_core.planning.curve import trace_recovery_curve
 from taskonomy_core.planning.plan import compute_plan, create_request
@@ -121,6 +122,7 @@ def draw_matplotlib(study: Study, curve: RecoveryCurve) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_recovery_curve(
     study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
 ) -> AnyFigure:

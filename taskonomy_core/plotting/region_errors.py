@@ -9,6 +9,7 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_single_source_matrix
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.cortex import Cortex, match_glasser_regions
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
@@ -155,6 +156,7 @@ def draw_matplotlib(study: Study, errors: RegionErrors) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_region_errors(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
     """Plot the held-out error by region of the fraction, transfer and gold models (Fig. 2C).
 

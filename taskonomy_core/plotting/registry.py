@@ -49,8 +49,8 @@ from taskonomy_core.plotting import (
 from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.statistics.claim_tests import require_testable_claim
 from taskonomy_core.statistics.comparison import restrict_to_common
+from taskonomy_core.statistics.extra_error import get_percent_scale
 from taskonomy_core.statistics.measurements import require_noise
-from taskonomy_core.statistics.protocol import get_percent_scale
 from taskonomy_core.study import Study
 
 
@@ -79,9 +79,9 @@ def _require_any_budget(study: Study, scenario: Scenario) -> None:
     require_allocation(study, scenario.replace(budget=compute_total_cost(study, scenario)))
 
 
-def _require_any_minutes(study: Study, protocol: Scenario) -> None:
-    get_percent_scale(build_problem(study, protocol))
-    _require_any_budget(study, protocol)
+def _require_any_minutes(study: Study, minutes_scenario: Scenario) -> None:
+    get_percent_scale(build_problem(study, minutes_scenario))
+    _require_any_budget(study, minutes_scenario)
 
 
 def _require_common_transfers(study: Study, other: Study) -> None:

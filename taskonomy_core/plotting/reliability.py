@@ -2,6 +2,7 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
@@ -34,6 +35,7 @@ def compute_reliability_figure(study: Study) -> ForestPlot:
     return ForestPlot(labels, [ACCENT] * len(labels), panels, "", table, describe_reliability(study), caption)
 
 
+@resolve_study_arguments
 def plot_reliability(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot the agreement between repeats.
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.wording import describe_budget, describe_constraints, list_item_labels
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
@@ -65,6 +66,7 @@ def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     return f"{question}, {' '.join(sentences)}{describe_constraints(study, scenario)}"
 
 
+@resolve_study_arguments
 def plot_replication(
     study: Study,
     budget: float | None = None,

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.palette import CATEGORIES, GREY
 from taskonomy_core.plotting.plotly_tools import (
@@ -91,6 +92,7 @@ def draw_matplotlib(study: Study, subsets: TargetSubsets) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_set_predictions(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
     """Plot each set's distance against the mean of its members' own (Eq. 9).
 

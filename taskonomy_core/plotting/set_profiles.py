@@ -9,6 +9,7 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_affinities, compute_single_source_matrix
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.noise_marks import describe_marks, get_marks
 from taskonomy_core.plotting.palette import DIVERGING, MAX_LABELLED_STATES, sort_by_paradigm
@@ -183,6 +184,7 @@ def draw_matplotlib(study: Study, profiles: SetProfiles) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_set_profiles(study: Study, *, mark_noise: bool = True, engine: Engine = "plotly") -> AnyFigure:
     """Plot how the sets of two, three and four sources compare within each target (Fig. 3B).
 

@@ -1,6 +1,7 @@
 """Affinities against the similarity of mean activation and of connectivity."""
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.scatter import ScatterPlot
@@ -34,6 +35,7 @@ def compute_similarity_figure(study: Study) -> ScatterPlot:
     )
 
 
+@resolve_study_arguments
 def plot_similarity(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot affinities against the similarity of mean activation and of connectivity.
 

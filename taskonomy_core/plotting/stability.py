@@ -16,6 +16,7 @@ from taskonomy_core.allocation.wording import (
     list_item_labels,
     prepend_caveat,
 )
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
@@ -70,6 +71,7 @@ def compute_stability_figure(study: Study, scenario: Scenario) -> ForestPlot:
     return ForestPlot(labels, get_state_colours(study, states), panels, "Share of resamples", table, answer, caption)
 
 
+@resolve_study_arguments
 def plot_stability(
     study: Study,
     budget: float | None = None,

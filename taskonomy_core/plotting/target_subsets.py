@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_pairwise_predictions
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import ACCENT, GREY, MODEL_COLOURS
@@ -243,6 +244,7 @@ def draw_matplotlib(study: Study, subsets: TargetSubsets) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_target_subsets(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
     """Plot the distance of every subset of one target's pool.
 

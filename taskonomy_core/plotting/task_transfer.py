@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.transfer import compute_task_recoveries
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
@@ -99,6 +100,7 @@ def draw_matplotlib(study: Study, data: TaskTransfer) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_task_transfer(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot how much of each task's individual maps one run of each task recovers.
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from taskonomy_core.errors import SolverError, TaskonomyError, UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.plotting.palette import format_provenance
 from taskonomy_core.plotting.registry import FIGURES
@@ -41,6 +42,7 @@ class Bundle(NamedTuple):
     left_out: dict[str, str]
 
 
+@resolve_study_arguments
 def build_bundle(
     study: Study,
     other: Study | None = None,

@@ -72,7 +72,7 @@ class BundleOptions(Constraints):
             **constraints, budget=limit, in_minutes=self.minutes is not None, time_limit_seconds=LIVE_SOLVE_SECONDS
         )
 
-    def get_protocol(self, study: Study) -> Scenario:
+    def get_minutes_scenario(self, study: Study) -> Scenario:
         """`scenario` in minutes. Costs that were given for a budget of states are not minutes, and are left out."""
         study.require_transfers()
         if self.minutes is not None:
@@ -122,7 +122,7 @@ class BundleOptions(Constraints):
         """Call one of a `FigureSpec`'s functions with the options that its signature names."""
         special: dict[str, Callable[[], object]] = {
             "other": lambda: other,
-            "protocol": lambda: self.get_protocol(study),
+            "minutes_scenario": lambda: self.get_minutes_scenario(study),
             "request": lambda: self.get_request(study),
         }
         _, *names = inspect.signature(function).parameters

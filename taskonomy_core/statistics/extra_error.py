@@ -123,7 +123,7 @@ def get_percent_scale(problem: Problem) -> float:
     return 100 / float(problem.weights @ problem.references.distances)
 
 
-def describe_protocol(study: Study, scenario: Scenario, allocation: Allocation) -> str:
+def describe_training_data(study: Study, scenario: Scenario, allocation: Allocation) -> str:
     """The choice of training data, its minutes, its extra error and what it is for."""
     if allocation.spent is None:
         return f"There is no solution. {allocation.reason}"
