@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from precompute.datasets.simulator.forward import write_dataset
@@ -11,6 +13,12 @@ def isolated_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TASKONOMY_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def restored_main_module(monkeypatch):
+    """Streamlit's AppTest leaves its script as __main__, which a later test's spawned process would run."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,8 @@ def _show_claims(session: Session) -> None:
 
 
 def _describe_finding(claim: dict) -> str:
+    if math.isnan(claim["effect"]):
+        return f"Its effect is measured beyond the noise. {claim['note']}"
     interval = "" if math.isnan(claim["low"]) else f", 95% interval {claim['low']:.2f} to {claim['high']:.2f}"
     p = "" if math.isnan(claim["p"]) else ", p < 0.001" if claim["p"] < 0.001 else f", p = {claim['p']:.3f}"
     return f"Effect {claim['effect']:.2f}{interval}{p}. {claim['method']}"

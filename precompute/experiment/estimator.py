@@ -31,7 +31,7 @@ class TransferTaskonomy(BaseEstimator):
     ----------
     model : {"autoencoder", "linear"} or subclass of TransferModel, default "autoencoder"
         The autoencoder needs torch.
-    preset : {"quick", "cpu", "paper"}, default "cpu"
+    preset : {"quick", "cpu", "paper-small", "paper"}, default "cpu"
     settings : dict or path, optional
         Values that override the preset, or a TOML file of them. docs/training.md lists the names.
     seeds : int, optional

@@ -15,6 +15,7 @@ lazy from scipy.cluster import hierarchy
 from taskonomy_core.affinity import compute_incoming_distance, compute_outgoing_affinity, compute_single_source_matrix
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError, require_choice
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.noise_marks import describe_marks, get_marks
 from taskonomy_core.plotting.options import Measure, Order
@@ -319,6 +320,7 @@ def draw_matplotlib(study: Study, matrix: AffinityMatrix) -> Figure:
     return figure
 
 
+@resolve_study_arguments
 def plot_affinity_matrix(
     study: Study,
     *,

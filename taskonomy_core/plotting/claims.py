@@ -2,6 +2,7 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
+from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
@@ -44,6 +45,7 @@ def compute_claims_figure(study: Study) -> ForestPlot:
     return ForestPlot(labels, [ACCENT] * len(labels), [ForestPanel("", rows)], "Effect", table, answer, caption)
 
 
+@resolve_study_arguments
 def plot_claims(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
     """Plot the effects of the paper's claims.
 

@@ -1,3 +1,6 @@
+import inspect
+from annotationlib import Format
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -99,9 +102,8 @@ def test_left_v1_is_painted_at_the_back_of_the_left_hemisphere(spelling):
 @pytest.mark.parametrize("name", plotting.__all__)
 def test_every_plot_function_draws_with_both_engines(name, hcp23, working_memory):
     plot, before = getattr(plotting, name), dict(matplotlib.rcParams)
-    arguments = {"plot_comparison": [working_memory], "plot_extra_errors": [30], "plot_minutes_curve": [30]}.get(
-        name, []
-    )
+    takes_minutes = "minutes" in inspect.signature(plot, annotation_format=Format.STRING).parameters
+    arguments = [working_memory] if name == "plot_comparison" else [30] * takes_minutes
     assert "Measured fMRI" in plot(hcp23, *arguments).layout.annotations[-1].text
     figure = plot(hcp23, *arguments, engine="matplotlib")
     assert any("Measured fMRI" in text.get_text() for text in figure.texts)

@@ -6,10 +6,20 @@ from annotationlib import Format
 import pandas as pd
 import pytest
 
-from taskonomy_core import TaskonomyError, allocate, allocation, load_study, save_study, statistics
+from taskonomy_core import (
+    TaskonomyError,
+    allocate,
+    allocation,
+    load_study,
+    planning,
+    plotting,
+    reporting,
+    save_study,
+    statistics,
+)
 from tests.support import ROOT
 
-PACKAGES = (allocation, statistics)
+PACKAGES = (allocation, planning, plotting, reporting, statistics)
 DIRECTORY = ROOT / "tests" / "core" / "format-3"
 
 

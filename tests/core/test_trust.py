@@ -108,7 +108,7 @@ def test_the_baselines_table_and_sentence_match_the_stored_losses(hcp23):
         expected = rows.loc[(rows["kind"] == kind) & (rows["target"] == "MOTOR_t"), "distance"].mean()
         assert table.at[("MOTOR_t", kind), "distance"] == pytest.approx(expected)
     sentence = describe_gold_quality(hcp23)
-    assert f"1% for {(losses['gold'] < losses['linear_fraction']).sum()}." in sentence
+    assert f"adaptation subset for {(losses['gold'] < losses['linear_fraction']).sum()}." in sentence
     assert f"{losses['gold'].mean() / losses['linear'].mean() - 1:.1%} above" in sentence
 
 
