@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pulp
@@ -55,21 +56,25 @@ def main() -> None:
     rows = []
     for name, study in studies.items():
         allocate(study, 1)  # imports, and the mean over seeds, which both sides use
-        product_times, baseline_times, differences = [], [], []
+        product_times, solver_times, baseline_times, differences = [], [], [], []
         for budget, size in product((4, 8, 12, 16), range(1, 6)):
             (seconds, found), (baseline, expected) = (
                 measure_seconds(allocate, study, budget, size),
                 measure_seconds(solve_literal, study, budget, size),
             )
+            with mock.patch("taskonomy_core.allocation.solve.compare_with_random"):  # CBC has no such test
+                solver_times.append(measure_seconds(allocate, study, budget, size)[0])
             assert (found.objective is None) == (expected is None)
             product_times.append(seconds)
             baseline_times.append(baseline)
             differences.append((found.objective or 0) - (expected or 0))
         times = {"seconds": sum(product_times), "slowest": max(product_times), "cbc_seconds": sum(baseline_times)}
+        times["solver_seconds"] = sum(solver_times)
         gaps = {"most_above_cbc": max(differences), "most_below_cbc": -min(differences)}
         rows.append({"table": name, **times, "speedup": sum(baseline_times) / sum(product_times), **gaps})
     speedup = sum(row["cbc_seconds"] for row in rows) / sum(row["seconds"] for row in rows)
-    print_report({"tables": rows, "speedup": speedup}, arguments.json)
+    solver_speedup = sum(row["cbc_seconds"] for row in rows) / sum(row["solver_seconds"] for row in rows)
+    print_report({"tables": rows, "speedup": speedup, "solver_speedup": solver_speedup}, arguments.json)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,11 @@ from taskonomy_core.allocation.policies import (
     order_greedily,
     sum_penalties,
 )
-from taskonomy_core.allocation.problem import Problem
+from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.result import Verdict
+from taskonomy_core.allocation.scenario import Scenario
+from taskonomy_core.caching import cache_per_study
+from taskonomy_core.study import Study
 lazy from taskonomy_core.statistics.estimates import LEVEL, Estimates, Noise
 lazy from taskonomy_core.statistics.measurements import get_transfer_estimates
 
@@ -31,12 +34,11 @@ def compare_with_random(problem: Problem) -> Verdict | None:
     has_repeats = problem.study.distances["seed"].nunique() > 1  # far quicker to find than the estimates
     if not has_repeats or not (estimates := get_transfer_estimates(problem.study)).noise:
         return "not tested"
-    shifts = estimates.draw_resamples(NOISE_DRAWS) - estimates.values
-    shifts = np.vstack([shifts, -shifts])
+    shifts, orders = _draw_shifts(problem.study, problem.with_budget(0).scenario)
     gains, contrasts = [], []
-    for shift in shifts:
+    for shift, greedy_choice in zip(shifts, fill_budget(problem, orders), strict=True):
         choosing = problem.with_distances(estimates.values + shift)
-        choices = np.vstack([fill_budget(problem, order_greedily(choosing)[None]), random_choices])
+        choices = np.vstack([greedy_choice, random_choices])
         edges = assign_choices(choosing, choices)
         objectives = sum_penalties(choosing, choices, edges)
         if not len(random_edges := edges[1:][np.isfinite(objectives[1:])]):
@@ -52,6 +54,15 @@ def compare_with_random(problem: Problem) -> Verdict | None:
     )
     gain, _, _, p = Estimates(np.array([np.mean(gains)]), noise).to_frame().iloc[0]
     return "better" if gain > 0 and p / 2 <= LEVEL else "cannot tell"
+
+
+@cache_per_study
+def _draw_shifts(study: Study, scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
+    """The draws Z, and the greedy order under each. Neither depends on the budget."""
+    problem, estimates = build_problem(study, scenario), get_transfer_estimates(study)
+    shifts = estimates.draw_resamples(NOISE_DRAWS) - estimates.values
+    shifts = np.vstack([shifts, -shifts])
+    return shifts, np.array([order_greedily(problem.with_distances(estimates.values + shift)) for shift in shifts])
 
 
 def _compute_usage(problem: Problem, edges: np.ndarray) -> np.ndarray:

@@ -18,8 +18,8 @@ from taskonomy_core.planning.search import ProtocolSearch
 from taskonomy_core.planning.space import ProtocolSpace
 
 TARGET_GAP = 0.009
-MAX_SOLVES = 3000
-MAX_WORK = 1e10  # solves times the cube of the feature count
+MAX_SOLVES = 1000
+MAX_WORK = 3e9  # solves times the cube of the feature count
 MAX_NODE_SOLVES = 30
 EXTRACTION_STEPS = 12
 

@@ -14,7 +14,7 @@ from taskonomy_core.planning.space import ProtocolSpace
 MAX_ENUMERATION_WORK = 1e10  # protocols times the cube of the feature count, for a few seconds
 MAX_ENUMERATED_PROTOCOLS = 10_000
 EXCHANGE_CANDIDATES = 4  # runs to remove, and runs to add, whose exchanges are tried in each sweep
-MIN_IMPROVEMENT = 2e-4  # as a share, for another sweep
+MIN_IMPROVEMENT = 1e-3  # as a share, for another sweep
 MAX_MEMOIZED_VALUES = 200_000
 
 
