@@ -193,11 +193,11 @@ def tabulate_maps(plan: ProtocolPlan) -> pd.DataFrame:
 def tabulate_alternatives(study: Study, plan: ProtocolPlan) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "Runs": format_runs(study, alternative.runs),
             "Minutes": f"{alternative.minutes:.1f}",
             "Difference (points)": f"{100 * alternative.difference:+.1f}",
             "95% interval": f"{100 * alternative.low:+.1f} to {100 * alternative.high:+.1f}",
             "Near tie": "yes" if alternative.is_tie else "no",
+            "Runs": format_runs(study, alternative.runs),
         }
         for alternative in plan.alternatives
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Unpack
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 lazy from matplotlib.axes import Axes
@@ -43,8 +44,8 @@ class RecoveryCurve:
     answer: str
     caption: str
 
-    def get_percent(self, column: str) -> list[float]:
-        return (100 * self.table[column]).tolist()
+    def get_percent(self, column: str) -> np.ndarray:
+        return 100 * self.table[column].to_numpy()
 
 
 def compute_recovery_curve(study: Study, request: PlanRequest) -> RecoveryCurve:
@@ -73,7 +74,7 @@ def compute_recovery_curve(study: Study, request: PlanRequest) -> RecoveryCurve:
 
 def draw_plotly(study: Study, curve: RecoveryCurve) -> go.Figure:
     steps = curve.table
-    edge: Spec = {"type": "scatter", "mode": "lines", "x": steps["minutes"].tolist(), "hoverinfo": "skip"}
+    edge: Spec = {"type": "scatter", "mode": "lines", "x": steps["minutes"].to_numpy(), "hoverinfo": "skip"}
     lines = [
         f"{minutes:.1f} minutes: "
         f"{recovery:.0%}{' (extrapolated)' * extrapolated}<br>{escape_html(runs).replace(', ', '<br>')}"
