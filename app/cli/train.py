@@ -122,7 +122,7 @@ def _load_inputs(given: dict[str, Any]) -> tuple[Dataset, Settings]:
     return open_dataset(given["data"], **get_read_options(given)), settings
 
 
-def _wants_maps_only(context: click.Context) -> bool:
+def _is_maps_only(context: click.Context) -> bool:
     return context.params["maps_only"] or is_estimates_table(context.params["data"])
 
 
@@ -205,7 +205,7 @@ def inspect(context: click.Context, as_json: bool, **_options: Any) -> None:
     DATA is an HCP, Neuromatch or BIDS dataset, a .tgz of one, or a table of runs with the columns subject,
     series, events and tr. Everything left out is counted, with the reason.
     """
-    if _wants_maps_only(context):
+    if _is_maps_only(context):
         report = inspect_estimates(_load_estimates(context))
         click.echo(json.dumps(report, indent=2) if as_json else format_estimates_inspection(report))
         return
@@ -240,7 +240,7 @@ def precompute(context: click.Context, out: Path, dry_run: bool, **options: Any)
     DATA is as for inspect. Models and finished work are kept beside the study, in OUT.work. Run the same command
     again to resume.
     """
-    if _wants_maps_only(context):
+    if _is_maps_only(context):
         return _write_activation_study(context, out, options["title"])
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("Give --workers for this machine or --scheduler for a cluster, not both.")

@@ -71,8 +71,8 @@ def _show_limits(session: Session, battery: Battery, request: PlanRequest) -> No
     step = 1.0 if maximum > 20 else 0.1
     st.slider("Minutes per participant", 0.0, maximum, step=step, format="%g", **session.bind("scan_minutes", minutes))
     run_count = int(space.upper.max())
-    most = min(max(SLIDER_RUNS, 2 * int(battery.measured_protocol.max()), run_count), MAX_RUNS)
-    st.slider("Runs of one task, at most", 1, most, **session.bind("max_runs", run_count))
+    slider_maximum = min(max(SLIDER_RUNS, 2 * int(battery.measured_protocol.max()), run_count), MAX_RUNS)
+    st.slider("Runs of one task, at most", 1, slider_maximum, **session.bind("max_runs", run_count))
 
 
 def _select_contrasts(session: Session, battery: Battery) -> None:

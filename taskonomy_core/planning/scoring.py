@@ -27,10 +27,10 @@ class Jackknife(NamedTuple):
 
     @classmethod
     def from_ratio(cls, numerators: np.ndarray, denominators: np.ndarray) -> Self:
-        """The ratio of the sums over blocks, which are on the first axis."""
+        """The ratio of the sums over blocks, which are on the first axis; NaN where a denominator is 0."""
         numerator, denominator = numerators.sum(axis=0), denominators.sum(axis=0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return cls(numerator / denominator, (numerator - numerators) / (denominator - denominators))
+        pairs = ((numerator, denominator), (numerator - numerators, denominator - denominators))
+        return cls(*(dividend / np.where(divisor != 0, divisor, np.nan) for dividend, divisor in pairs))
 
     def subtract(self, other: Jackknife) -> Jackknife:
         return Jackknife(self.value - other.value, self.replicates - other.replicates)

@@ -86,7 +86,7 @@ def describe_lost_maps(plan: ProtocolPlan, max_count: int = MAX_NAMED_MAPS) -> s
     return " ".join(sentences)
 
 
-def describe_recovery(study: Study, plan: ProtocolPlan) -> str:
+def describe_recovery(plan: ProtocolPlan) -> str:
     return plan.reason or f"{describe_mean_recovery(plan)} {describe_lost_maps(plan)}"
 
 

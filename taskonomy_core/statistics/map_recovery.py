@@ -29,6 +29,6 @@ def compute_map_recovery(study: Study, allocation: Allocation) -> AllocationReco
     plan = plan_protocol(study, runs={task: measured_runs[task] for task in allocation.tasks})
     text = (
         f"For individual maps, scanning only these tasks in full takes {plan.minutes:.1f} minutes. "
-        f"{describe_recovery(study, plan)}"
+        f"{describe_recovery(plan)}"
     )
     return AllocationRecovery(plan.recovery, plan.low, plan.high, text)

@@ -106,6 +106,14 @@ def test_another_subjects_second_run_recovers_nothing(seed):
         assert "cannot be measured" in plan.reason
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_baseline_that_was_subtracted_from_itself_cannot_be_measured():
+    battery = Battery()
+    values, _ = battery.draw(15)
+    plan = plan_protocol(ActivationModel().fit(battery.wrap(values - values[:, :, -1:])).study_, 12)
+    assert [target.recovery is None for target in plan.targets] == [False] * 7 + [True]
+
+
 def test_the_reported_recovery_has_no_selection_bias():
     """Among tasks that are all equally good, the one that is chosen only looks best."""
     battery, reported, as_given, is_unfounded = Battery(8, 1, region_count=12), [], [], []
