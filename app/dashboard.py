@@ -7,8 +7,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from taskonomy_core.errors import TaskonomyError, UnavailableError
-from taskonomy_core.study.model import NO_TRANSFERS
+from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.tables import AmbiguousTableError
 
 from .session import Session
@@ -93,6 +92,6 @@ def _show_page(path: str, session: Session) -> None:
         for message in session.pop_messages():
             st.warning(format_message(message), icon=":material/link_off:")
     with show_errors():
-        if not session.study.has_transfers and path not in PAGES_WITHOUT_TRANSFERS:
-            raise UnavailableError(NO_TRANSFERS)
+        if path not in PAGES_WITHOUT_TRANSFERS:
+            session.study.require_transfers()
         show_page(session)

@@ -28,7 +28,7 @@ LINE_WIDTH = 100
 
 
 def _parse_pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    """NAME=NUMBER, repeated or joined by commas. A comma before the first = is part of the name."""
+    """NAME=NUMBER, repeated or joined by commas. A comma separates pairs only after a digit or a period."""
     pairs: dict[str, str] = {}
     for text in texts:
         for name, _, amount in (part.rpartition("=") for part in re.split(r"(?<=[\d.])\s*[,;]\s*(?=[^=]+=)", text)):

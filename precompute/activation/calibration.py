@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from precompute.activation.group_maps import GroupMaps, MapMoments, RunningMoments, append_run_mean, average_present
-from precompute.activation.matching import MatchedEstimates
+from precompute.activation.matching import MEAN_OVER_RUNS, MatchedEstimates
 
 MIN_RECALIBRATION_SUBJECTS = 20  # the error of a mean of fewer exceeds 5% of the variance between subjects
 REGIONAL_SCALE_DEGREES = 100  # at this many, a region's own ratio of scales and the overall one weigh the same
@@ -21,7 +21,7 @@ class Calibration(NamedTuple):
 
 def calibrate(study_group: GroupMaps, matched: MatchedEstimates) -> Calibration:
     reader = matched.reader
-    positions = np.vstack([matched.study_positions, np.full(reader.state_count, -1)])
+    positions = np.vstack([matched.study_positions, np.full(reader.state_count, MEAN_OVER_RUNS)])
     selection = positions, np.arange(reader.state_count)
     connectivity_means = study_group.connectivity_means
     assumed = replace(
