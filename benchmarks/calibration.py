@@ -24,12 +24,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks.common import print_report
 from benchmarks.design_null import create_design_null
 from precompute.datasets.readers import open_dataset
-from precompute.datasets.simulator.forward import write_dataset
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
 from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.pipeline import Job, build_study
 from precompute.preprocessing.prepare import PreparedData, prepare
 from precompute.settings import PRESETS, load_settings
+from precompute.simulation.forward import write_dataset
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import Study, statistics
 from taskonomy_core.statistics.claim_tests import NOT_TESTED
 from taskonomy_core.statistics.uncertainty import compute_source_strengths

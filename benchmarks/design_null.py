@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from precompute.datasets.dataset import Dataset, Origin, Run, Series
-from precompute.datasets.simulator.forward import randomize_phases
+from precompute.simulation.forward import randomize_phases
 
 
 def create_design_null(dataset: Dataset, seed: int) -> Dataset:

@@ -24,8 +24,6 @@ import pandas as pd
 from benchmarks import plain_training
 from benchmarks.common import measure_seconds, print_report
 from precompute.datasets.readers import open_dataset
-from precompute.datasets.simulator.forward import write_dataset
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
 from precompute.execution.allocator import keep_freed_memory
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.threads import open_thread_executor
@@ -38,6 +36,8 @@ from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.device import choose_device, describe_hardware
 from precompute.preprocessing.prepare import PreparedData, prepare
 from precompute.settings import load_settings
+from precompute.simulation.forward import write_dataset
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 
 RELEASED_SETTINGS = {
     "heads": 4,

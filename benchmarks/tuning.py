@@ -20,8 +20,8 @@ from benchmarks.common import print_report
 from precompute.datasets.readers import open_dataset
 from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.context import Experiment
-from precompute.experiment.loss import sum_squared_errors
-from precompute.experiment.samples import draw_held_out_samples
+from precompute.masking.loss import sum_squared_errors
+from precompute.masking.samples import draw_held_out_samples
 from precompute.models import load_model_class
 from precompute.models.protocol import Parameters, TargetSubset, TrainingData, TransferModel
 from precompute.preprocessing.prepare import PreparedData, prepare

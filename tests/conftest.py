@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from precompute.datasets.simulator.forward import write_dataset
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
+from precompute.simulation.forward import write_dataset
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import load_study
 from tests.support import SHIPPED
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-lazy from precompute.datasets.simulator.forward import write_dataset
-lazy from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
-lazy from precompute.datasets.simulator.surrogate import DEFAULT_BLOCKS, RealFiles, create_surrogate_inputs
+lazy from precompute.simulation.forward import write_dataset
+lazy from precompute.simulation.planted import PlantedDesign, create_planted_inputs
+lazy from precompute.simulation.surrogate import DEFAULT_BLOCKS, RealFiles, create_surrogate_inputs
 
 from .options import FILE
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from precompute.experiment.context import HeldOut, Score
-from precompute.experiment.loss import Prediction
+from precompute.masking.loss import Prediction
 from precompute.models.gaussian import KroneckerGaussian
 from precompute.models.linear import find_shrinkage
 from precompute.models.protocol import TrainingData

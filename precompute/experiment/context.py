@@ -9,8 +9,8 @@ import pandas as pd
 
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.work_item import Runtime, compute_digest
-from precompute.experiment.loss import Prediction, sum_squared_errors
-from precompute.experiment.samples import draw_held_out_samples
+from precompute.masking.loss import Prediction, sum_squared_errors
+from precompute.masking.samples import draw_held_out_samples
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset, TransferModel
 from precompute.preprocessing.prepare import PreparedData
 from precompute.preprocessing.splits import Repeat

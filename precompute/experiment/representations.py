@@ -6,9 +6,9 @@ from threadpoolctl import threadpool_limits
 lazy from sklearn.manifold import TSNE
 
 from precompute.experiment.context import Context
-from precompute.experiment.masks import list_mask_kinds
-from precompute.experiment.samples import draw_samples, spread_indices
 from precompute.experiment.similarity import compute_pairwise_correlations
+from precompute.masking.masks import list_mask_kinds
+from precompute.masking.samples import draw_samples, spread_indices
 from precompute.models.protocol import Parameters
 from precompute.preprocessing.mixing import mix_windows
 from precompute.preprocessing.splits import Repeat

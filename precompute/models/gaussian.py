@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from precompute.experiment.loss import Prediction, sum_squared_errors
-from precompute.experiment.masks import Masks
-from precompute.experiment.samples import Samples
+from precompute.masking.loss import Prediction, sum_squared_errors
+from precompute.masking.masks import Masks
+from precompute.masking.samples import Samples
 
 SHRINKAGE_GRID = (0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
 MIN_VARIANCE = 1e-3  # of z-scored data; keeps `white` positive definite where a region is unusable

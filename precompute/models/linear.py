@@ -9,8 +9,8 @@ from functools import cache, partial
 import numpy as np
 from cachetools import LRUCache, cached
 
-from precompute.experiment.loss import Prediction
-from precompute.experiment.samples import Samples, draw_validation_samples
+from precompute.masking.loss import Prediction
+from precompute.masking.samples import Samples, draw_validation_samples
 from precompute.models.gaussian import Factorization, KroneckerGaussian, choose_shrinkage, group_by_mask
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset, TrainingData, TransferModel
 from precompute.preprocessing.splits import Repeat

@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from precompute.execution.work_item import Runtime
-from precompute.experiment.loss import Prediction, sum_squared_errors
-from precompute.experiment.samples import Samples
+from precompute.masking.loss import Prediction, sum_squared_errors
+from precompute.masking.samples import Samples
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
 from precompute.settings import Settings

@@ -10,11 +10,12 @@ import pytest
 
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.work_item import Runtime
-from precompute.experiment import fingerprint, masks, samples
+from precompute.experiment import fingerprint
 from precompute.experiment.context import Experiment
 from precompute.experiment.fingerprint import compute_on_worker, create_code_fingerprint
 from precompute.experiment.items import Gold
 from precompute.experiment.pipeline import Job, build_study
+from precompute.masking import masks, samples
 from precompute.models import load_model_class
 from precompute.models.autoencoder import network
 from precompute.models.linear import LinearModel

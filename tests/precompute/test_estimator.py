@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from threadpoolctl import threadpool_info
 
 from precompute import Dataset, TransferTaskonomy, open_dataset
-from precompute.experiment.loss import Prediction
+from precompute.masking.loss import Prediction
 from precompute.models.protocol import TransferModel
 from precompute.preprocessing.prepare import prepare
 from precompute.settings import Settings, load_settings

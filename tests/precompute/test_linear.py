@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from precompute import TransferTaskonomy, open_dataset
-from precompute.datasets.simulator.forward import write_dataset
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
 from precompute.execution.work_item import Runtime
-from precompute.experiment.samples import draw_samples
+from precompute.masking.samples import draw_samples
 from precompute.models.gaussian import SHRINKAGE_GRID, KroneckerGaussian, choose_shrinkage
 from precompute.models.linear import LinearModel
 from precompute.models.protocol import TargetSubset, TrainingData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
 from precompute.settings import Settings
+from precompute.simulation.forward import write_dataset
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import statistics
 
 FRAMES, REGIONS = 8, 6

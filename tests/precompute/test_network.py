@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from benchmarks.plain_model import PlainAutoencoder, SetDecoder
-from precompute.experiment.masks import draw_masks
+from precompute.masking.masks import draw_masks
 from precompute.models.autoencoder import network, stacks
 from precompute.settings import Settings
 

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration import compute_recovery
-from precompute.datasets.simulator.forward import write_dataset
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.work_item import Runtime
 from precompute.experiment.context import Experiment
@@ -16,6 +14,8 @@ from precompute.experiment.pipeline import Job, build_study
 from precompute.models.linear import LinearModel
 from precompute.preprocessing.splits import Repeat
 from precompute.settings import load_settings
+from precompute.simulation.forward import write_dataset
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import TaskonomyError, load_study, statistics
 from taskonomy_core.reporting.methods import describe_methods
 from tests.support import SHIPPED, TINY, assert_same_study, change_settings, prepare_files, run_cli, write_real_dataset

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from precompute.datasets.simulator.forward import randomize_phases
-from precompute.datasets.simulator.planted import PlantedDesign, create_planted_inputs
 from precompute.preprocessing.design import compute_block_response
+from precompute.simulation.forward import randomize_phases
+from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from tests.support import get_shared_path, prepare_files, run_cli
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from precompute.experiment.masks import draw_masks
-from precompute.experiment.samples import Samples, draw_samples
+from precompute.masking.masks import draw_masks
+from precompute.masking.samples import Samples, draw_samples
 from precompute.models.autoencoder.device import get_training_dtype
 from precompute.models.protocol import TargetSubset
 from precompute.preprocessing.splits import Repeat

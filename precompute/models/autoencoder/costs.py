@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from precompute.experiment.loss import sum_squared_errors
-from precompute.experiment.samples import Samples
+from precompute.masking.loss import sum_squared_errors
+from precompute.masking.samples import Samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.device import read_clock

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from precompute.experiment.loss import Prediction
-from precompute.experiment.samples import Samples
+from precompute.masking.loss import Prediction
+from precompute.masking.samples import Samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.batches import Batch
 from precompute.models.autoencoder.context import TrainingContext

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from precompute.experiment.samples import draw_validation_samples
+from precompute.masking.samples import draw_validation_samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.batches import Batch, generate_batches
 from precompute.models.autoencoder.context import TrainingContext

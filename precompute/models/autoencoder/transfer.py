@@ -7,8 +7,8 @@ from itertools import chain, groupby
 import torch
 from torch import Tensor
 
-from precompute.experiment.loss import Prediction
-from precompute.experiment.samples import Samples
+from precompute.masking.loss import Prediction
+from precompute.masking.samples import Samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, take_samples
 from precompute.models.autoencoder.context import TrainingContext, create_torch_generator

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from precompute.experiment.masks import Masks, draw_masks
+from precompute.masking.masks import Masks, draw_masks
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
 from precompute.randomness import create_generator

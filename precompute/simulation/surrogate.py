@@ -14,7 +14,7 @@ from precompute.datasets.card import DatasetCard
 from precompute.datasets.dataset import Origin
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.files.events import parse_ev
-from precompute.datasets.simulator.forward import Design, SimulationInputs, Subject, Timings, randomize_phases
+from precompute.simulation.forward import Design, SimulationInputs, Subject, Timings, randomize_phases
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 
 DEFAULT_BLOCKS = 32  # with 24 training subjects and one window a block, 768 windows a state

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precompute.experiment.samples import Samples
+from precompute.masking.samples import Samples
 
 
 class Prediction(NamedTuple):

@@ -9,7 +9,7 @@ from scipy import signal
 
 from precompute.datasets.card import DatasetCard
 from precompute.datasets.dataset import Origin, State
-from precompute.datasets.simulator.forward import Design, SimulationInputs, Subject
+from precompute.simulation.forward import Design, SimulationInputs, Subject
 from taskonomy_core.errors import TaskonomyError
 
 TASK = "SIM"
