@@ -26,6 +26,7 @@ from precompute.preprocessing.survey import SurveyCache, map_in_threads, survey_
 from precompute.preprocessing.timing import TR_TOLERANCE
 from precompute.preprocessing.window_plan import Offsets, WindowPlan, compute_offsets, group_runs, plan_windows
 from precompute.preprocessing.window_set import WindowSet
+from precompute.randomness import create_generator
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.study.manifest import DataSummary
@@ -117,7 +118,7 @@ def prepare(
         fingerprint=digest[:16],
     )
     # The manifest holds only the start of the digest, so this order cannot be recovered from a study.
-    subject_numbers = np.random.default_rng(int(digest[32:], 16)).permutation(len(plan.subjects))
+    subject_numbers = create_generator("subject numbers", digest).permutation(len(plan.subjects))
     return PreparedData(
         settings=settings,
         origin=dataset.origin,

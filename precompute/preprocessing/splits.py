@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from precompute.preprocessing.window_set import WindowSet
+from precompute.randomness import create_generator
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 
@@ -79,18 +80,18 @@ class Splitter:
 
     def split(self, windows: dict[str, WindowSet], repeat: Repeat, tiled: bool) -> Fold:
         settings = self.settings
-        rng = np.random.default_rng(
-            [settings.split_seed, repeat.seed, 0 if repeat.half is None else 1 + repeat.half, 1]
-        )
         held_out, training_side = self.get_subject_masks(repeat)
-        subject_order = rng.permutation(np.flatnonzero(training_side))
+        # One order for all states, so that they share their validation subjects.
+        subject_order = create_generator("subject order", settings.split_seed, repeat).permutation(
+            np.flatnonzero(training_side)
+        )
         training, validation = {}, {}
         for state, state_windows in windows.items():
             subjects = subject_order[np.isin(subject_order, state_windows.subjects)]
             count = min(max(round(len(subjects) * settings.validation_share), 1), len(subjects) - 1)
             validation[state] = state_windows.take(np.isin(state_windows.subjects, subjects[:count]))
             # Sliding windows stay in time order, so that a prefix of them covers whole blocks.
-            shuffled = state_windows.take(rng.permutation(len(state_windows))) if tiled else state_windows
+            shuffled = self._shuffle(state_windows, "window order", state, repeat) if tiled else state_windows
             training[state] = interleave_by_subject(shuffled, subjects[count:])
         if settings.balance == "frames":
             training = balance_frames(training)
@@ -99,18 +100,27 @@ class Splitter:
                 training[state],
                 validation[state],
                 state_windows.take(held_out[state_windows.subjects]),
-                training[state].take(rng.permutation(len(training[state]))[: self._count_subset(training[state])]),
+                self._shuffle(training[state], "subset", state, repeat).take(
+                    slice(self._count_subset(training[state]))
+                ),
             )
             for state, state_windows in windows.items()
         }
+
+    def _shuffle(self, windows: WindowSet, purpose: str, state: str, repeat: Repeat) -> WindowSet:
+        generator = create_generator(purpose, self.settings.split_seed, state, repeat)
+        return windows.take(generator.permutation(len(windows)))
 
     def _count_subset(self, training: WindowSet) -> int:
         return max(round(len(training) * self.settings.subset_share), self.settings.subset_min_windows)
 
     def _partition(self, members: np.ndarray, part_count: int, stream_index: int) -> np.ndarray:
-        """Give whole families, in random order, to the smallest part; stratified by the states that they have."""
-        rng = np.random.default_rng([self.settings.split_seed, stream_index])
-        shuffled = rng.permutation(np.unique(self.families[members]))
+        """Give whole families, in random order, to the smallest part; stratified by the states that they have.
+
+        `stream_index` names the generator's purpose: 0 for the folds, 1 for the halves, 2 and 3 for each half's folds.
+        """
+        generator = np.random.default_rng([self.settings.split_seed, stream_index])
+        shuffled = generator.permutation(np.unique(self.families[members]))
         parts, sizes = np.full(len(self.families), -1), np.zeros(part_count, dtype=int)
         for family in sorted(shuffled, key=lambda index: self.has_state[self.families == index].any(0).tolist()):
             relatives, part = self.families == family, sizes.argmin()

@@ -16,6 +16,7 @@ from precompute.preprocessing.splits import MIN_TRAINING_SUBJECTS, Splitter
 from precompute.preprocessing.state_blocks import RARE, Block, choose_window, find_rare_states, require_block_design
 from precompute.preprocessing.survey import Survey, SurveyCache, survey_runs
 from precompute.preprocessing.tiling import tile_block
+from precompute.randomness import create_generator
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.study.manifest import SplitBy
@@ -77,13 +78,16 @@ def group_runs(plan: WindowPlan, by_half: bool = False) -> dict[Run, Hashable]:
 
 
 def compute_offsets(blocks: dict[str, list[Block]], settings: Settings, tiled: bool) -> Offsets:
-    rng, window = np.random.default_rng(settings.split_seed), settings.frame_count
-    return {
-        state: [
-            tile_block(b.frame_count, window, rng) if tiled else np.arange(b.frame_count - window + 1) for b in found
+    offsets, window_frames = {}, settings.frame_count
+    for state, state_blocks in blocks.items():
+        generator = create_generator("tiling", settings.split_seed, state)
+        offsets[state] = [
+            tile_block(block.frame_count, window_frames, generator)
+            if tiled
+            else np.arange(block.frame_count - window_frames + 1)
+            for block in state_blocks
         ]
-        for state, found in blocks.items()
-    }
+    return offsets
 
 
 def _plan_usable_states(

@@ -229,6 +229,25 @@ def test_without_balance_every_sliding_window_is_used():
     assert not data.summary.dropped
 
 
+@pytest.mark.parametrize("balance", ["frames", "none"])
+@pytest.mark.parametrize("names", ["ba", "cab"])
+def test_adding_or_reordering_a_state_leaves_the_other_states_windows_and_splits_unchanged(names, balance):
+    """Each block gives two tiles with frames to spare, so that balance removes nothing and their position is random."""
+    dataset = create_dataset([(5, 50, "a"), (100, 52, "b"), (200, 54, "c")])
+    settings = UNFILTERED.model_copy(update={"balance": balance, "window_frames": 20})
+
+    def prepare_states(names):
+        runs = [replace(run, events=[e for e in run.events if e.state[-1] in names]) for run in dataset.runs]
+        return prepare(replace(dataset, states=[State("T", name, "T", name) for name in names], runs=runs), settings)
+
+    original, changed = prepare_states("ab"), prepare_states(names)
+    assert list(changed.windows) == [f"T_{name}" for name in names]
+    assert changed.summary.tiled == (balance == "frames")
+    for repeat, state in itertools.product([Repeat(0), Repeat(1, half=1)], original.windows):
+        for expected, actual in zip(original.get_fold(repeat)[state], changed.get_fold(repeat)[state], strict=True):
+            np.testing.assert_array_equal(actual.to_array(), expected.to_array())
+
+
 def test_too_few_tiles_give_way_to_sliding_windows():
     assert prepare(create_dataset(EVEN, subjects=10), NO_LAG).summary.tiled
     assert not prepare(create_dataset(EVEN, subjects=5), NO_LAG).summary.tiled
