@@ -2,8 +2,8 @@
 
 from taskonomy_core.allocation import Allocation, Assignment, allocate
 from taskonomy_core.errors import SolverError, TaskonomyError, UnavailableError
-from taskonomy_core.loading import load_study
-from taskonomy_core.study import Study, save_study
+from taskonomy_core.loading import load_study, save_study
+from taskonomy_core.study import Study
 lazy from taskonomy_core.planning import ProtocolPlan, plan_protocol
 
 __all__ = [

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from taskonomy_core.errors import TaskonomyError, require_choice
-from taskonomy_core.study import Study
+from taskonomy_core.study import Study, store
 from taskonomy_core.study.store import MANIFEST_FILE, read_study
 from taskonomy_core.tables import Rows, Values, import_table
 
@@ -92,6 +92,9 @@ def resolve_study_arguments[Function: Callable[..., Any]](function: Function) ->
         return function(*bound.args, **bound.kwargs)
 
     return cast(Function, call_with_studies)
+
+
+save_study = resolve_study_arguments(store.save_study)
 
 
 def _serialize_frame(frame: pd.DataFrame) -> BytesIO:

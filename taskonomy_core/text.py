@@ -82,6 +82,10 @@ def parse_numbers(cells: list[tuple[int, str]], name: str, what: str) -> list[fl
     return numbers
 
 
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def join_with_and(names: list[str], max_count: int = 8) -> str:
     names = names if len(names) <= max_count else [*names[: max_count - 1], f"{len(names) - max_count + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

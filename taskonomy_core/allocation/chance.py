@@ -19,9 +19,9 @@ from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.result import Verdict
 from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.caching import cache_per_study
+from taskonomy_core.noise.estimates import SIGNIFICANCE_LEVEL, Estimates, Noise
+from taskonomy_core.noise.measurements import get_transfer_estimates
 from taskonomy_core.study import Study
-lazy from taskonomy_core.statistics.estimates import LEVEL, Estimates, Noise
-lazy from taskonomy_core.statistics.measurements import get_transfer_estimates
 
 NOISE_DRAWS = 4  # each is used with both signs
 
@@ -53,7 +53,7 @@ def compare_with_random(problem: Problem) -> Verdict | None:
         for part in estimates.combine(np.array(contrasts)).noise
     )
     gain, _, _, p = Estimates(np.array([np.mean(gains)]), noise).to_frame().iloc[0]
-    return "better" if gain > 0 and p / 2 <= LEVEL else "cannot tell"
+    return "better" if gain > 0 and p / 2 <= SIGNIFICANCE_LEVEL else "cannot tell"
 
 
 @cache_per_study

@@ -1,10 +1,10 @@
 """The parameters of the allocation program."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
@@ -16,6 +16,27 @@ MAX_ALTERNATIVES = 50
 
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 Choose = Literal["tasks", "states"]
+
+
+class ScenarioOptions(TypedDict, total=False):
+    """The keywords of `allocate` other than `minutes`, for functions that pass them on."""
+
+    choose: Choose | None
+    task_minutes: Mapping[str, float]
+    exact: bool
+    require: Sequence[str]
+    exclude: Sequence[str]
+    source_only: Sequence[str]
+    weights: Mapping[str, float]
+    costs: Mapping[str, float]
+    alternatives: int
+    time_limit_seconds: float
+
+
+class AllocationOptions(ScenarioOptions, total=False):
+    """Every keyword of `allocate`."""
+
+    minutes: float | None
 
 
 class Constraints(BaseModel):
@@ -74,21 +95,21 @@ class Scenario(Constraints):
     def resolve_names(self, study: Study) -> Self:
         """Replace labels, and tasks in the lists of states, by the names of states. Refuse any that the study lacks."""
 
-        def find_states(typed: str, parameter: str) -> list[str]:
+        def find_states(name_or_label: str, parameter: str) -> list[str]:
             try:
-                return [study.find_state(typed, parameter)]
+                return [study.find_state(name_or_label, parameter)]
             except TaskonomyError as error:
                 with suppress(TaskonomyError):
-                    task = study.find_task(typed, parameter)
+                    task = study.find_task(name_or_label, parameter)
                     return [state for state, own in study.tasks.items() if own == task]
                 raise error
 
         named: dict[str, Any] = {
-            name: tuple(sorted({state for typed in getattr(self, name) for state in find_states(typed, name)}))
-            for name in ("require", "exclude", "source_only")
+            parameter: tuple(sorted({s for name in getattr(self, parameter) for s in find_states(name, parameter)}))
+            for parameter in ("require", "exclude", "source_only")
         }
-        named["weights"] = {s: weight for typed, weight in self.weights.items() for s in find_states(typed, "weights")}
-        named["costs"] = {study.find_state(typed, "costs"): cost for typed, cost in self.costs.items()}
+        named["weights"] = {s: weight for name, weight in self.weights.items() for s in find_states(name, "weights")}
+        named["costs"] = {study.find_state(name, "costs"): cost for name, cost in self.costs.items()}
         named["task_minutes"] = {
             study.find_task(t, "task_minutes"): minutes for t, minutes in self.task_minutes.items()
         }
@@ -122,7 +143,7 @@ def create_scenario(
     budget: float | None = None,
     max_sources: int | None = None,
     minutes: float | None = None,
-    **options: Any,
+    **options: Unpack[ScenarioOptions],
 ) -> Scenario:
     """From the parameters of `allocate`, with names resolved."""
     if (budget is None) == (minutes is None):
@@ -134,4 +155,4 @@ def create_scenario(
     if max_sources is None:
         max_sources = 1 if minutes is None else get_default_set_size(study)
     limit = {"budget": budget if minutes is None else minutes, "in_minutes": minutes is not None}
-    return validate_parameters(Scenario, options | limit | {"max_sources": max_sources}).resolve_names(study)
+    return validate_parameters(Scenario, {**options, **limit, "max_sources": max_sources}).resolve_names(study)

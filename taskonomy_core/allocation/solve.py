@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.program import Outcome, Program
 from taskonomy_core.allocation.result import Allocation
-from taskonomy_core.allocation.scenario import create_scenario
+from taskonomy_core.allocation.scenario import ScenarioOptions, create_scenario
 from taskonomy_core.allocation.search import Search, SolverTimeoutError, find_undominated
 from taskonomy_core.errors import format_truncated_list
 from taskonomy_core.loading import resolve_study_arguments
@@ -28,7 +28,7 @@ def allocate(
     max_sources: int | None = None,
     *,
     minutes: float | None = None,
-    **options: Any,
+    **options: Unpack[ScenarioOptions],
 ) -> Allocation:
     """Choose the training data of reconstruction models: the other states are reached at the least distance (Eq. 8).
 

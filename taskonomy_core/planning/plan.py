@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.bound import compute_upper_bound
 from taskonomy_core.planning.planner import UNMEASURABLE, Planner, cache_plan, get_planner
-from taskonomy_core.planning.request import PlanRequest
+from taskonomy_core.planning.request import PlanOptions, PlanRequest
 from taskonomy_core.planning.result import Alternative, MapRecovery, PlanStatus, ProtocolPlan
 from taskonomy_core.planning.scoring import Jackknife
 from taskonomy_core.planning.space import ProtocolSpace, create_space
@@ -80,9 +81,9 @@ def plan_protocol(
     return compute_plan(study, request)
 
 
-def create_request(study: Study, **parameters: object) -> PlanRequest:
+def create_request(study: Study, minutes: float | None = None, **options: Unpack[PlanOptions]) -> PlanRequest:
     """From the parameters of `plan_protocol`, with names resolved."""
-    battery, request = load_battery(study), validate_parameters(PlanRequest, parameters)
+    battery, request = load_battery(study), validate_parameters(PlanRequest, {"minutes": minutes, **options})
     if (request.minutes is None) == (request.runs is None):
         raise TaskonomyError("Give exactly one of `minutes` of scan time and `runs`, a protocol to score.")
     if request.runs is not None:

@@ -100,10 +100,10 @@ class PlanRequest(BaseModel):
 class PlanOptions(TypedDict, total=False):
     """The keywords of `plan_protocol`, for functions that pass them on."""
 
-    runs: Mapping[str, int]
+    runs: Mapping[str, int] | None
     contrasts: Sequence[str] | Mapping[str, str]
     weights: Mapping[str, float]
-    max_runs: int
+    max_runs: int | None
     require: Sequence[str]
     exclude: Sequence[str]
     run_minutes: Mapping[str, float]

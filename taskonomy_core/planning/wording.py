@@ -10,17 +10,13 @@ from taskonomy_core.planning.covariances import FOLD_COUNT
 from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.planning.result import MapRecovery, ProtocolPlan
 from taskonomy_core.study import Study
-from taskonomy_core.text import join_with_and
+from taskonomy_core.text import format_count, join_with_and
 
 RECOVERY_DEFINITION = (
     "Recovery is the share of a map's stable differences between participants that the protocol's estimate explains, "
     "in subjects that the model was not fitted to."
 )
 MAX_NAMED_MAPS = 8
-
-
-def format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def format_interval(recovery: float | None, low: float | None, high: float | None) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from taskonomy_core.affinity import standardize_distances
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.measurements import (
+from taskonomy_core.noise.measurements import (
     compute_measurements,
     describe_unknown_noise,
     is_noise_known,

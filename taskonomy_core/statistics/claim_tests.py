@@ -15,9 +15,9 @@ from taskonomy_core.allocation.sweeps import list_choices, list_grid_budgets, li
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.estimates import LEVEL, Estimates
-from taskonomy_core.statistics.measurements import describe_unknown_noise, get_transfer_estimates, is_noise_known
-from taskonomy_core.statistics.training_noise import add_interaction_noise
+from taskonomy_core.noise.estimates import SIGNIFICANCE_LEVEL, Estimates
+from taskonomy_core.noise.measurements import describe_unknown_noise, get_transfer_estimates, is_noise_known
+from taskonomy_core.noise.training_noise import add_interaction_noise
 from taskonomy_core.statistics.uncertainty import (
     compute_affinity_estimates,
     find_reverse_rows,
@@ -44,7 +44,7 @@ class Finding(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        if self.p <= LEVEL and self.low > 0:
+        if self.p <= SIGNIFICANCE_LEVEL and self.low > 0:
             return "supported"
         return "not supported" if self.high < MIN_EFFECT else "cannot tell"
 
@@ -172,7 +172,7 @@ def _test_excess_spread(study: Study, residuals: Estimates, targets: pd.Series, 
 
     # The noise variance errs high, most with few folds. Subtracted from the upper limit, it would rule out any effect.
     excess, total = estimate_mean(residuals.values**2 - residuals.variance), estimate_mean(residuals.values**2)
-    mean_squares = excess.median(), excess.ppf(LEVEL / 2), total.ppf(1 - LEVEL / 2)
+    mean_squares = excess.median(), excess.ppf(SIGNIFICANCE_LEVEL / 2), total.ppf(1 - SIGNIFICANCE_LEVEL / 2)
     effect, low, high = (math.sqrt(max(value, 0)) for value in mean_squares)
     return Finding(effect, low, high, max(float(excess.cdf(0)), residuals.compute_joint_p()))
 
@@ -241,7 +241,7 @@ def _test_working_memory(study: Study) -> Finding:
     effect, shares = float(np.mean([own for own, *_ in by_size])), np.concatenate([one[1:] for one in by_size])
     if not len(shares):
         return Finding(effect)
-    low, high = np.quantile(shares, [LEVEL / 2, 1 - LEVEL / 2]).tolist()
+    low, high = np.quantile(shares, [SIGNIFICANCE_LEVEL / 2, 1 - SIGNIFICANCE_LEVEL / 2]).tolist()
     return Finding(effect, low, high, (1 + (shares <= 0).sum()) / (1 + len(shares)))
 
 

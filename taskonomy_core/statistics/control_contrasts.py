@@ -8,7 +8,7 @@ import pandas as pd
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.measurements import compute_measurements
+from taskonomy_core.noise.measurements import compute_measurements
 from taskonomy_core.study import Study
 
 ALL_TARGETS = "all targets"

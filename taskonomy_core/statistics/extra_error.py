@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,33 @@ import pandas as pd
 from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.references import find_references
 from taskonomy_core.allocation.result import Allocation
-from taskonomy_core.allocation.scenario import Scenario, create_scenario
+from taskonomy_core.allocation.scenario import Scenario, ScenarioOptions, create_scenario
 from taskonomy_core.allocation.sweeps import compute_total_cost, create_allocations, list_curve_budgets
 from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_budget, describe_gap, prepend_caveat
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.estimates import Estimates
-from taskonomy_core.statistics.measurements import compute_measurements, get_transfer_estimates
+from taskonomy_core.noise.estimates import Estimates
+from taskonomy_core.noise.measurements import compute_measurements, get_transfer_estimates
 from taskonomy_core.study import Study
 from taskonomy_core.text import join_with_and
 
 MAX_CURVE_SOLVES = 200
 MINUTES_RESOLUTION = 1e-5  # as a share; choices whose minutes differ by less are one point of the curve
+
+
+class ExtraErrors(NamedTuple):
+    table: pd.DataFrame
+    """As `estimate_extra_errors` documents it."""
+    mean: dict[str, float]
+    """The columns extra_error, low and high for the mean over the table's targets."""
+
+
+class MinutesCurve(NamedTuple):
+    table: pd.DataFrame
+    """As `trace_minutes_curve` documents it."""
+    is_complete: bool
+    """Whether every optimal choice was found."""
 
 
 @resolve_study_arguments
@@ -43,6 +57,12 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
         interval low and high. ``attrs["mean"]`` holds those three for their mean. The intervals are missing where the
         noise is unknown, and take both models as given.
     """
+    result = compute_extra_errors(study, allocation)
+    result.table.attrs["mean"] = result.mean
+    return result.table
+
+
+def compute_extra_errors(study: Study, allocation: Allocation) -> ExtraErrors:
     transfers, targets = get_transfer_estimates(study), [one.target for one in allocation.assignments]
     references = find_references(study, targets, transfers.values, allocation.max_sources, allocation.exact)
     if not (references.distances > 0).all():
@@ -58,19 +78,20 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
     )
     table = table.sort_values("extra_error", ascending=False, ignore_index=True)
     mean = estimates.combine(np.full((1, len(keys)), 1 / max(len(keys), 1))).to_frame().drop(columns="p")
-    table.attrs["mean"] = mean.rename(columns=columns).iloc[0].to_dict()
-    return table
+    return ExtraErrors(table, {str(name): float(value) for name, value in mean.rename(columns=columns).iloc[0].items()})
 
 
 @resolve_study_arguments
-def trace_minutes_curve(study: Study, max_sources: int | None = None, **options: Any) -> pd.DataFrame:
+def trace_minutes_curve(
+    study: Study, max_sources: int | None = None, *, minutes: float = 0, **options: Unpack[ScenarioOptions]
+) -> pd.DataFrame:
     """Return every choice of training data that is the best for some number of minutes.
 
     Parameters
     ----------
     study : Study
-    max_sources, **options
-        As for `allocate` with `minutes`.
+    max_sources, minutes, **options
+        As for `allocate`. `minutes` is one more budget to solve, which matters only if the curve is incomplete.
 
     Returns
     -------
@@ -80,11 +101,18 @@ def trace_minutes_curve(study: Study, max_sources: int | None = None, **options:
         below the line from the first choice to the last: beyond it, a minute gains less than the average minute does.
         ``attrs["is_complete"]`` is false where finding all would take over 200 solves, or a solve ended unproven.
     """
-    return compute_minutes_curve(study, create_scenario(study, None, max_sources, **{"minutes": 0} | options))
+    return compute_minutes_curve(study, create_scenario(study, None, max_sources, minutes, **options))
+
+
+def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
+    result = find_minutes_curve(study, scenario)
+    table = result.table.copy(deep=False)
+    table.attrs["is_complete"] = result.is_complete
+    return table
 
 
 @cache_per_study
-def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
+def find_minutes_curve(study: Study, scenario: Scenario) -> MinutesCurve:
     base = build_problem(study, scenario)
     scale, (allocations, is_complete) = get_percent_scale(base), _trace_frontier(base)
     rows = [(one.spent, tuple(one.tasks), scale * one.objective) for one in allocations if one.objective is not None]
@@ -93,10 +121,10 @@ def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=["minutes", "tasks", "extra_error"]).sort_values(["minutes", "extra_error"])
     table = table[table["extra_error"] < table["extra_error"].cummin().shift(fill_value=math.inf)]
     table = table.reset_index(drop=True)
-    table.attrs["is_complete"] = is_complete
     minutes, errors = table["minutes"].to_numpy(), table["extra_error"].to_numpy()
     below_chord = np.interp(minutes, minutes[[0, -1]], errors[[0, -1]]) - errors
-    return table.assign(is_knee=(table.index == below_chord.argmax()) & (below_chord > 1e-9))
+    is_knee = (table.index == below_chord.argmax()) & (below_chord > 1e-9)
+    return MinutesCurve(table.assign(is_knee=is_knee), is_complete)
 
 
 def _trace_frontier(base: Problem) -> tuple[list[Allocation], bool]:
@@ -137,13 +165,14 @@ def describe_training_data(study: Study, scenario: Scenario, allocation: Allocat
         f"{allocation.spent:.1f} minutes of {total:.1f}."
     ]
     with suppress(UnavailableError):
-        if len(errors := estimate_extra_errors(study, allocation)):
+        extra_errors = compute_extra_errors(study, allocation)
+        if len(errors := extra_errors.table):
             worst = errors.iloc[0]
             label, error = study.full_labels[worst["target"]], format_extra_error(worst.to_dict())
             average = "as an unweighted mean" if scenario.is_weighted else "on average"
             sentences.append(
                 f"Against each one's best model, the extra error of the other {len(errors)} states is "
-                f"{format_extra_error(errors.attrs['mean'])} {average}. The worst served is {label}, at {error}."
+                f"{format_extra_error(extra_errors.mean)} {average}. The worst served is {label}, at {error}."
                 if len(errors) > 1
                 else f"Against its best model, the extra error of {label} is {error}."
             )

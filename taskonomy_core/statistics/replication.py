@@ -1,7 +1,7 @@
 """Whether a study's answers hold in other subjects: the single sources of two disjoint halves, side by side."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,11 @@ import pandas as pd
 from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.allocation import Scenario
 from taskonomy_core.allocation.problem import build_problem
-from taskonomy_core.allocation.scenario import create_scenario
+from taskonomy_core.allocation.scenario import AllocationOptions, create_scenario
 from taskonomy_core.allocation.sweeps import create_allocations
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.estimates import find_discoveries
+from taskonomy_core.noise.estimates import find_discoveries
 from taskonomy_core.statistics.uncertainty import intervals
 from taskonomy_core.study import Study
 from taskonomy_core.study.schema import COLUMNS
@@ -70,13 +70,15 @@ def compute_split_half_correlation(study: Study) -> float:
 
 
 @resolve_study_arguments
-def compare_half_allocations(study: Study, budget: float | None = None, **options: Any) -> pd.DataFrame:
+def compare_half_allocations(
+    study: Study, budget: float | None = None, *, max_sources: int | None = None, **options: Unpack[AllocationOptions]
+) -> pd.DataFrame:
     """Return the allocations of the study and of its halves, all with single sources.
 
     Parameters
     ----------
     study : Study
-    budget, **options
+    budget, max_sources, **options
         As for `allocate`.
 
     Returns
@@ -85,7 +87,7 @@ def compare_half_allocations(study: Study, budget: float | None = None, **option
         A row per state: whether it is supervised in the study, the first and the second half, and whether it
         replicates.
     """
-    return solve_in_halves(study, create_scenario(study, budget, **options))
+    return solve_in_halves(study, create_scenario(study, budget, max_sources, **options))
 
 
 @cache_per_study

@@ -1,13 +1,13 @@
 """Allocations solved again over resamples, and compared with simpler policies."""
 
-from typing import Any
+from typing import Literal, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
 from taskonomy_core.allocation.policies import RANDOM, compute_objectives, fill_budget, list_orders
 from taskonomy_core.allocation.problem import BUDGET_TOLERANCE, build_problem
-from taskonomy_core.allocation.scenario import Scenario, create_scenario
+from taskonomy_core.allocation.scenario import AllocationOptions, Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import (
     equalize_difficulty,
     list_choices,
@@ -18,16 +18,32 @@ from taskonomy_core.allocation.sweeps import (
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.measurements import compute_measurements, get_transfer_estimates, require_noise
+from taskonomy_core.noise.measurements import compute_measurements, get_transfer_estimates, require_noise
 from taskonomy_core.study import Study
 
 RESAMPLES = 80
 OPTIMUM = "Optimum"
 
+Halves = Literal["subjects", "seeds", "nothing"]
+
+
+class Stability(NamedTuple):
+    table: pd.DataFrame
+    """As `stability` documents it."""
+    regrets: tuple[float, ...]
+    """By resample, the objective of the study's own solution less that of the resample's optimum."""
+
+
+class PolicyScores(NamedTuple):
+    table: pd.DataFrame
+    """As `policies` documents it."""
+    halves: Halves
+    """What was split into the half that chooses and the half that scores."""
+
 
 @resolve_study_arguments
 def stability(
-    study: Study, budget: float | None = None, max_sources: int | None = None, **options: Any
+    study: Study, budget: float | None = None, max_sources: int | None = None, **options: Unpack[AllocationOptions]
 ) -> pd.DataFrame:
     """Return how often each state is chosen when the distances are moved by the study's own noise.
 
@@ -47,8 +63,15 @@ def stability(
     return compute_stability(study, create_scenario(study, budget, max_sources, **options))
 
 
-@cache_per_study
 def compute_stability(study: Study, scenario: Scenario) -> pd.DataFrame:
+    result = resample_allocations(study, scenario)
+    table = result.table.copy(deep=False)
+    table.attrs["regrets"] = list(result.regrets)
+    return table
+
+
+@cache_per_study
+def resample_allocations(study: Study, scenario: Scenario) -> Stability:
     supervised = np.isin(study.state_names, require_allocation(study, scenario).supervised)
     require_noise(study)
     base, resamples = build_problem(study, scenario), get_transfer_estimates(study).draw_resamples(RESAMPLES)
@@ -64,15 +87,17 @@ def compute_stability(study: Study, scenario: Scenario) -> pd.DataFrame:
             "chosen_share_as_source": as_sources.mean(axis=0)[base.state_items],
         }
     ).sort_values(["chosen_share", "chosen_share_as_source"], ascending=False, ignore_index=True)
-    table.attrs["regrets"] = [
+    regrets = tuple(
         max(problem.compute_objective(own_choice) - problem.compute_objective(choice), 0.0)
         for problem, choice in zip(problems[0], choices, strict=True)
-    ]
-    return table
+    )
+    return Stability(table, regrets)
 
 
 @resolve_study_arguments
-def policies(study: Study, max_sources: int | None = None, **options: Any) -> pd.DataFrame:
+def policies(
+    study: Study, max_sources: int | None = None, *, budget: float | None = None, **options: Unpack[AllocationOptions]
+) -> pd.DataFrame:
     """Return the objective of the optimum and of simpler policies at every budget.
 
     Each chooses on one half of the held-out subjects and is scored on the other, both ways round.
@@ -80,7 +105,7 @@ def policies(study: Study, max_sources: int | None = None, **options: Any) -> pd
     Parameters
     ----------
     study : Study
-    max_sources, **options
+    max_sources, budget, **options
         As for `allocate`. With `minutes`, the budgets are minutes, and the policies are random choices, the shortest
         tasks and greedy coverage.
 
@@ -90,13 +115,21 @@ def policies(study: Study, max_sources: int | None = None, **options: Any) -> pd
         A row per policy and budget: total_distance, with low and high (5% and 95%) for random choices, and valid_share,
         how often the policy covers every target. ``attrs["halves"]`` says what was halved: subjects, seeds or nothing.
     """
-    limit = {} if "minutes" in options else {"budget": 0}
-    return compute_policies(study, create_scenario(study, max_sources=max_sources, **limit | options))
+    if budget is None and options.get("minutes") is None:
+        budget = 0
+    return compute_policies(study, create_scenario(study, budget, max_sources, **options))
+
+
+def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
+    result = score_policies(study, scenario)
+    table = result.table.copy(deep=False)
+    table.attrs["halves"] = result.halves
+    return table
 
 
 @cache_per_study
-def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
-    halved, folds = _split_distances(study)
+def score_policies(study: Study, scenario: Scenario) -> PolicyScores:
+    halves, folds = _split_distances(study)
     base, budgets = (
         build_problem(study, scenario),
         sorted({*list_curve_budgets(study, scenario), scenario.budget} - {0}),
@@ -128,18 +161,17 @@ def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
     solvable = table.loc[(table["policy"] == OPTIMUM) & (table["valid_share"] > 0), "budget"]
     if solvable.empty:
         raise UnavailableError("No budget has a solution under these constraints.")
-    table = table[table["budget"].isin(solvable)].reset_index(drop=True)
-    table.attrs["halves"] = halved
-    return table
+    return PolicyScores(table[table["budget"].isin(solvable)].reset_index(drop=True), halves)
 
 
-def _split_distances(study: Study) -> tuple[str, list[tuple[np.ndarray, np.ndarray]]]:
-    found, count = compute_measurements(study), len(study.transfers)
-    for name, replicates in (("subjects", found.by_subject), ("seeds", found.by_seed)):
+def _split_distances(study: Study) -> tuple[Halves, list[tuple[np.ndarray, np.ndarray]]]:
+    measurements, transfer_count = compute_measurements(study), len(study.transfers)
+    units: dict[Halves, np.ndarray | None] = {"subjects": measurements.by_subject, "seeds": measurements.by_seed}
+    for name, replicates in units.items():
         if replicates is not None and len(replicates) > 1 and np.isfinite(replicates).all():
-            even, odd = (replicates[first::2, :count].mean(axis=0) for first in (0, 1))
+            even, odd = (replicates[first::2, :transfer_count].mean(axis=0) for first in (0, 1))
             return name, [(even, odd), (odd, even)]
-    return "nothing", [(found.estimates.values[:count],) * 2]
+    return "nothing", [(measurements.estimates.values[:transfer_count],) * 2]
 
 
 def _summarize(policy: str, budgets: list[float], totals: np.ndarray) -> pd.DataFrame:

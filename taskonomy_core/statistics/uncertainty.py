@@ -6,8 +6,8 @@ import pandas as pd
 from taskonomy_core.affinity import compute_affinities
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.statistics.estimates import Estimates, find_discoveries
-from taskonomy_core.statistics.measurements import get_transfer_estimates
+from taskonomy_core.noise.estimates import Estimates, find_discoveries
+from taskonomy_core.noise.measurements import get_transfer_estimates
 from taskonomy_core.study import Study
 
 

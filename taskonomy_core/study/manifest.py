@@ -16,6 +16,7 @@ PROVENANCE_NOTES: dict[Provenance, str] = {
     "imported": "Imported table: the distances were computed elsewhere.",
 }
 UNCORRECTED_NOTE = "The scan design is uncorrected."
+UNBALANCED_NOTE = "The states' unequal amounts of data are uncorrected."
 SMOKE_RUN_NOTE = "Smoke run (quick preset): not for conclusions."
 
 
@@ -61,7 +62,7 @@ class DataSummary(BaseModel):
 
 
 class SubsetShare(BaseModel):
-    """How much of a target's training data the nominal 1% really is."""
+    """How much of a target's training data its subset really is, beside the nominal `subset_share` setting."""
 
     windows: float
     frames: float
@@ -154,11 +155,26 @@ class Manifest(BaseModel):
         if self.training and (data := self.training.data).split_by != "subject":
             subjects = "one subject" if data.participant_count == 1 else f"{data.participant_count} subjects"
             notes.append(f"Split by {data.split_by}: the results describe {subjects} only.")
-        if self.training and self.training.settings.get("design_correction") is False:
-            notes.append(UNCORRECTED_NOTE)
+        notes.append(self.design_note)
         if self.training and self.training.preset == "quick":
             notes.append(SMOKE_RUN_NOTE)
-        return " ".join(notes)
+        return " ".join(filter(None, notes))
+
+    @property
+    def design_note(self) -> str:
+        """One sentence where the scan design can shape a trained study's distances; else empty."""
+        if not self.training:
+            return ""
+        # Studies without `design_correction` predate the correction. Those without `balance` were always balanced.
+        if not self.training.settings.get("design_correction"):
+            return UNCORRECTED_NOTE
+        return UNBALANCED_NOTE if self.training.settings.get("balance") == "none" else ""
+
+    @property
+    def subset_name(self) -> str:
+        """The target's adaptation subset by its nominal share, such as "the 1%". `Training` has the real one."""
+        share = self.training.settings.get("subset_share") if self.training else None
+        return f"the {100 * share:.3g}%" if share else "the subset"
 
     @property
     def distance_definition(self) -> str:

@@ -11,9 +11,9 @@ from math import inf
 import pandas as pd
 
 from taskonomy_core.errors import TaskonomyError, UnavailableError, format_truncated_list
+from taskonomy_core.study.facts import list_manifest_facts
 from taskonomy_core.study.manifest import Manifest, Provenance
 from taskonomy_core.study.schema import ACTIVATION_TABLES
-lazy from taskonomy_core.reporting.methods import list_facts
 
 SOURCE_JOINER = "+"
 BASELINE_KINDS = ("zero", "linear", "linear_fraction")
@@ -151,25 +151,41 @@ class Study:
                 "`exclude_states`."
             )
 
-    def find_state(self, typed: str, parameter: str = "") -> str:
+    def find_state(self, name_or_label: str, parameter: str = "") -> str:
         """The state with this name or label, in any letter case."""
-        if typed in self.labels:
-            return typed
-        key = typed.strip().casefold()
+        if name_or_label in self.labels:
+            return name_or_label
+        key = name_or_label.strip().casefold()
         matches = [state for state, label in self.labels.items() if key in (state.casefold(), label.casefold())]
         if len(matches) != 1:
             prefix, names = f"`{parameter}`: " if parameter else "", format_truncated_list(self.labels.values(), 30)
-            raise TaskonomyError(f"{prefix}The study has no state {typed!r}. It has {names}.")
+            raise TaskonomyError(f"{prefix}The study has no state {name_or_label!r}. It has {names}.")
         return matches[0]
 
-    def find_task(self, typed: str, parameter: str) -> str:
+    def find_task(self, name_or_label: str, parameter: str) -> str:
         """The task with this name or label, in any letter case."""
-        key = typed.strip().casefold()
+        key = name_or_label.strip().casefold()
         matches = [task for task, label in self.task_labels.items() if key in (task.casefold(), label.casefold())]
-        if typed not in self.task_labels and len(matches) != 1:
+        if name_or_label not in self.task_labels and len(matches) != 1:
             names = format_truncated_list(self.task_labels.values(), 30)
-            raise TaskonomyError(f"`{parameter}`: The study has no task {typed!r}. It has {names}.")
-        return typed if typed in self.task_labels else matches[0]
+            raise TaskonomyError(f"`{parameter}`: The study has no task {name_or_label!r}. It has {names}.")
+        return name_or_label if name_or_label in self.task_labels else matches[0]
+
+    def list_facts(self) -> dict[str, str]:
+        """By label, the counts and settings that summarize the study."""
+        facts = {"Provenance": self.manifest.provenance, "States": f"{len(self.state_names):,}"}
+        facts |= self._list_transfer_facts() if self.has_transfers else {"Transfers": "none"}
+        return facts | list_manifest_facts(self.manifest)
+
+    def _list_transfer_facts(self) -> dict[str, str]:
+        sizes = self.transfers["size"]
+        gold_count = 0 if self.manifest.provenance == "imported" else len(self.own_distances)
+        counts = {"gold": gold_count, "single-source": (sizes == 1).sum(), "multi-source": (sizes > 1).sum()}
+        by_kind = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+        return {
+            "Models" if gold_count else "Transfers": f"{gold_count + len(sizes):,} ({by_kind})",
+            "Repeats": str(self.distances["seed"].nunique()),
+        }
 
     def __repr__(self) -> str:
         counts = f"{len(self.states):,} states, {len(self.transfers) if self.has_transfers else 0:,} transfers"
@@ -179,7 +195,7 @@ class Study:
         title = (
             f"<p><strong>{html.escape(self.manifest.title)}</strong>. {html.escape(self.manifest.provenance_note)}</p>"
         )
-        return title + pd.Series(list_facts(self)).to_frame().to_html(header=False)
+        return title + pd.Series(self.list_facts()).to_frame().to_html(header=False)
 
     def format_sources(self, sources: Iterable[str]) -> str:
         return " + ".join(self.labels[source] for source in sources)

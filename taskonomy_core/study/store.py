@@ -18,7 +18,6 @@ from taskonomy_core.study.manifest import FORMAT_VERSION, Manifest
 from taskonomy_core.study.migration import migrate_manifest
 from taskonomy_core.study.model import Study
 from taskonomy_core.study.schema import ACTIVATION_TABLES, COLUMNS, REQUIRED_TABLES, conform_table, create_empty_table
-lazy from taskonomy_core.loading import resolve_study
 
 MANIFEST_FILE = "manifest.json"
 _ADVICE = "Restore it from a copy, or run the same taskonomy precompute command again."
@@ -139,7 +138,7 @@ def save_study(study: Study, directory: str | Path) -> None:
     directory : path
         A new or empty directory, or one that holds a study.
     """
-    study, directory = resolve_study(study), Path(directory).resolve()
+    directory = Path(directory).resolve()
     check_study_destination(directory)
     directory.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{directory.name}-", dir=directory.parent) as temporary_directory:

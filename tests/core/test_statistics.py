@@ -7,12 +7,12 @@ import pytest
 from scipy import stats
 
 from taskonomy_core import Study, UnavailableError, allocate, statistics
+from taskonomy_core.noise.estimates import Estimates, Noise
 from taskonomy_core.plotting.affinity_matrix import compute_affinity_matrix
 from taskonomy_core.plotting.claims import compute_claims_figure
 from taskonomy_core.plotting.set_profiles import describe_sets
 from taskonomy_core.statistics.agreement import describe_reliability
 from taskonomy_core.statistics.claim_tests import CLAIMS
-from taskonomy_core.statistics.estimates import Estimates, Noise
 from taskonomy_core.study import Manifest
 from tests.support import create_table_study, parse_table
 

@@ -170,3 +170,27 @@ def test_a_pickled_study_has_its_data_and_no_cached_property(working_memory):
     restored = pickle.loads(pickle.dumps(working_memory))
     assert "transfers" not in vars(restored)
     pd.testing.assert_frame_equal(restored.transfers, expected)
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "design_note", "subset_name"),
+    [
+        (1, {}, "The scan design is uncorrected.", "the 1%"),
+        (2, {}, "The scan design is uncorrected.", "the 1%"),
+        (3, {}, "", "the 1%"),
+        (3, {"design_correction": False, "subset_share": 0.1}, "The scan design is uncorrected.", "the 10%"),
+        (
+            3,
+            {"balance": "none", "subset_share": 0.025},
+            "The states' unequal amounts of data are uncorrected.",
+            "the 2.5%",
+        ),
+    ],
+)
+def test_the_manifest_describes_its_design_and_subset(version, settings, design_note, subset_name):
+    manifest = store.read_manifest(ROOT / "tests" / "core" / f"format-{version}")
+    manifest.training.settings.update(settings)
+    assert (manifest.design_note, manifest.subset_name) == (design_note, subset_name)
+    assert manifest.provenance_note.count("uncorrected") == bool(design_note)
+    manifest.training = None
+    assert (manifest.design_note, manifest.subset_name) == ("", "the subset")

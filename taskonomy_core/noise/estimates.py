@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 """Of every test, interval and false discovery rate."""
 
 
@@ -72,7 +72,7 @@ class Estimates:
         parts = self._compute_variances() + np.finfo(float).eps ** 2
         variance, degrees = parts.sum(axis=0), np.array([[part.degrees_of_freedom] for part in self.noise])
         distribution = stats.t(1 / ((parts / variance) ** 2 / degrees).sum(axis=0))
-        margin = distribution.ppf(1 - LEVEL / 2) * np.sqrt(variance)
+        margin = distribution.ppf(1 - SIGNIFICANCE_LEVEL / 2) * np.sqrt(variance)
         p = 2 * distribution.sf(np.abs(self.values.round(12)) / np.sqrt(variance))
         return pd.DataFrame({"value": self.values, "low": self.values - margin, "high": self.values + margin, "p": p})
 
@@ -109,5 +109,5 @@ class Estimates:
 def find_discoveries(p: pd.Series) -> pd.Series:
     """Benjamini and Hochberg's; missing where there is no p."""
     known = p.dropna()
-    found = stats.false_discovery_control(known) <= LEVEL if len(known) else []
+    found = stats.false_discovery_control(known) <= SIGNIFICANCE_LEVEL if len(known) else []
     return pd.Series(found, known.index, dtype="boolean").reindex(p.index)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from taskonomy_core.statistics.estimates import Estimates, Noise
+from taskonomy_core.noise.estimates import Estimates, Noise
 from taskonomy_core.study import Study
 
 
