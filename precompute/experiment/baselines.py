@@ -4,9 +4,8 @@ import numpy as np
 
 from precompute.experiment.context import HeldOut, Score
 from precompute.masking.loss import Prediction
-from precompute.models.gaussian import KroneckerGaussian
+from precompute.models.gaussian import Moments
 from precompute.models.linear import find_shrinkage
-from precompute.models.protocol import TrainingData
 from precompute.preprocessing.prepare import PreparedData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import concatenate_windows
@@ -20,11 +19,11 @@ def score_baselines(data: PreparedData, target: str, repeat: Repeat) -> dict[str
     split, held_out = data.get_fold(repeat)[target], HeldOut(data, target, repeat)
     samples, scores = held_out.samples, {}
     scores["zero"] = held_out.score([Prediction(np.zeros_like(samples.signal)[None])])[0]
-    for kind, training, fitted in (
-        ("linear", split.training, concatenate_windows([split.training, split.validation])),
-        ("linear_fraction", split.subset, split.subset),
-    ):
-        shrinkage = find_shrinkage(TrainingData(training, split.validation), data.settings, repeat, kind != "linear")
-        gaussian = KroneckerGaussian.fit(fitted.to_array()).shrink(shrinkage)
-        scores[kind] = held_out.score([Prediction(gaussian.predict(samples.signal, samples.masks)[None])])[0]
+    for kind, training in (("linear", split.training), ("linear_fraction", split.subset)):
+        moments, is_fraction = Moments.estimate(training), kind == "linear_fraction"
+        shrinkage = find_shrinkage(moments, split.validation, data.settings, repeat, is_fraction)
+        if not is_fraction:
+            moments = Moments.estimate(concatenate_windows([training, split.validation]))
+        prediction = moments.shrink(shrinkage).predict(samples.signal, samples.masks)
+        scores[kind] = held_out.score([Prediction(prediction[None])])[0]
     return scores

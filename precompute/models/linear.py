@@ -11,25 +11,33 @@ from cachetools import LRUCache, cached
 
 from precompute.masking.loss import Prediction
 from precompute.masking.samples import Samples, draw_validation_samples
-from precompute.models.gaussian import Factorization, KroneckerGaussian, choose_shrinkage, group_by_mask
+from precompute.models.gaussian import (
+    MAX_FACTORS,
+    Factorization,
+    KroneckerGaussian,
+    Moments,
+    choose_shrinkage,
+    group_by_mask,
+)
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset, TrainingData, TransferModel
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
 from precompute.settings import Settings
 
 VALIDATION_REGION_MASKS = 3  # one for each kind of mask
-FRACTION_START = 0.75  # where the search for a fraction model's shrinkage starts
+INITIAL_SHRINKAGE = 1.0
+INITIAL_FRACTION_SHRINKAGE = 8.0
 LATENT_COMPONENTS = 32
 CACHE_BYTES = 2**29
 
 
 class LinearModel(TransferModel):
     def fit(self, data: Sequence[TrainingData], repeat: Repeat, is_fraction: bool = False) -> Iterator[Parameters]:
-        for one in data:
-            gaussian = KroneckerGaussian.fit(_sort_windows(one.training).to_array())
-            gaussian = gaussian.shrink(find_shrinkage(one, self.settings, repeat, is_fraction, gaussian))
-            identity = np.frombuffer(hashlib.sha256(b"".join(map(np.ndarray.tobytes, gaussian))).digest(), np.uint8)
-            yield gaussian._asdict() | {"identity": identity, "window_count": np.array(len(one.training))}
+        for training, validation in data:
+            moments = Moments.estimate(training)
+            gaussian = moments.shrink(find_shrinkage(moments, validation, self.settings, repeat, is_fraction))
+            identity = np.frombuffer(_compute_digest(*gaussian), np.uint8)
+            yield gaussian._asdict() | {"identity": identity, "window_count": np.array(len(training))}
             self.runtime.report_progress(self.get_relative_costs().fits)
 
     def predict(self, parameters: Parameters, samples: Samples) -> Iterator[Prediction]:
@@ -48,7 +56,9 @@ class LinearModel(TransferModel):
             share = len(subset.windows) / (len(subset.windows) + int(parameters["window_count"]))
             mean = (1 - share) * parameters["mean"] + share * subset_mean
             members.append((parameters["identity"].tobytes(), cache(partial(_load_gaussian, parameters)), mean))
-        weights = np.array([[one.count(source) / len(one) for source in sources] for one in source_sets], np.float32)
+        weights = np.array(
+            [[names.count(source) / len(names) for source in sources] for names in source_sets], np.float32
+        )
         is_identity = np.array_equal(weights, np.eye(len(sources)))
         for indices in group_by_mask(samples.masks):
             signal, hidden_regions = samples.signal[indices], samples.masks.regions[indices[0]]
@@ -60,24 +70,29 @@ class LinearModel(TransferModel):
             yield Prediction(values if is_identity else np.tensordot(weights, values, 1), indices)
 
     def encode(self, parameters: Parameters, signal: np.ndarray) -> np.ndarray:
-        """A window's mean over time, on the leading components of the slow covariance."""
-        components = np.linalg.eigh(parameters["slow"])[1][:, ::-1][:, :LATENT_COMPONENTS]
+        """A window's mean over time, on the leading principal components of the training frames."""
+        components = np.linalg.qr(parameters["loadings"][:, :LATENT_COMPONENTS]).Q
         return (signal.mean(axis=1) - parameters["mean"]) @ components
 
     def compute_gradients(self, parameters: Parameters, samples: Samples) -> np.ndarray:
         gaussian, total = _load_gaussian(parameters), np.zeros((self.region_count, self.region_count), np.float32)
         for hidden in samples.masks.regions:
-            total[np.ix_(hidden, ~hidden)] += gaussian.factorize(hidden).compute_gradient()
+            total[hidden] += gaussian.loadings[hidden] @ gaussian.factorize(hidden).compute_factor_gradients().T
         return total
 
     def describe(self) -> str:
         return (
             "For each state, a window less the state's mean was modelled as Gaussian, with the covariance A ⊗ B1 + I ⊗ "
-            "B2 of a slow signal and white noise. It was fitted in closed form, with B1 and B2 shrunk toward their "
-            f"diagonals by an amount chosen on validation data. {self.settings.mask_ratio:.0%} of the entries were "
-            "masked, and predicted by their conditional mean. For transfer, a source kept its covariance and pooled "
-            "its mean with the target's; a set averaged its members' predictions."
+            "B2 of a slow signal and white noise. B1 and B2 were low-rank plus diagonal, on the leading "
+            f"{min(MAX_FACTORS, self.region_count)} principal components, whose variances were shrunk by an amount "
+            f"chosen on validation data. {self.settings.mask_ratio:.0%} of the entries were masked, and predicted by "
+            "their conditional mean. For transfer, a source kept its covariance and pooled its mean with the "
+            "target's; a set averaged its members' predictions."
         )
+
+    def estimate_bytes(self) -> tuple[int, int]:
+        factor_count = min(MAX_FACTORS, self.region_count)
+        return 4 * (self.region_count * (factor_count + 2) + 2 * factor_count**2 + self.settings.frame_count**2), 0
 
     @contextmanager
     def reserve_workers(self) -> Iterator[int]:
@@ -88,24 +103,24 @@ class LinearModel(TransferModel):
             _factorize.cache_clear()
 
 
-def _sort_windows(windows: WindowSet) -> WindowSet:
-    """So that the fit does not depend on their order, even in the last bit."""
-    return windows.take(windows.starts.argsort(kind="stable"))
-
-
-def _get_shrinkage_key(data: TrainingData, settings: Settings, repeat: Repeat, is_fraction: bool, *_: object) -> tuple:
-    digests = (hashlib.sha256(_sort_windows(windows).to_array().data).digest() for windows in data)
-    return (*digests, settings, repeat, is_fraction)
-
-
-@cached(LRUCache(4096), key=_get_shrinkage_key, lock=threading.Lock())
 def find_shrinkage(
-    data: TrainingData, settings: Settings, repeat: Repeat, is_fraction: bool, gaussian: KroneckerGaussian | None = None
+    moments: Moments, validation: WindowSet, settings: Settings, repeat: Repeat, is_fraction: bool
 ) -> float:
-    """Chosen on the validation windows. `gaussian` is the fit to the sorted training windows, if it is at hand."""
-    gaussian = gaussian or KroneckerGaussian.fit(_sort_windows(data.training).to_array())
-    samples = draw_validation_samples(data.validation, settings, repeat, VALIDATION_REGION_MASKS)
-    return choose_shrinkage(gaussian, samples, FRACTION_START) if is_fraction else choose_shrinkage(gaussian, samples)
+    """The shrinkage of `moments` with the lowest loss on the `validation` windows."""
+    samples = draw_validation_samples(validation, settings, repeat, VALIDATION_REGION_MASKS)
+    return _choose_shrinkage(moments, samples, INITIAL_FRACTION_SHRINKAGE if is_fraction else INITIAL_SHRINKAGE)
+
+
+def _compute_digest(*arrays: np.ndarray | float) -> bytes:
+    return hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).digest()
+
+
+def _get_shrinkage_key(moments: Moments, samples: Samples, start: float) -> bytes:
+    return _compute_digest(*moments, samples.signal, samples.usable_regions, *samples.masks, start)
+
+
+# In a linear study, the baselines and the capacity control repeat the searches of the gold and fraction models.
+_choose_shrinkage = cached(LRUCache(4096), key=_get_shrinkage_key, lock=threading.Lock())(choose_shrinkage)
 
 
 def _load_gaussian(parameters: Parameters) -> KroneckerGaussian:
