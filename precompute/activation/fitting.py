@@ -12,7 +12,7 @@ from precompute.activation.estimates import ActivationEstimates
 from precompute.activation.group_maps import CHANNELS, GroupMaps, MapMoments, RunningMoments, append_run_mean
 from precompute.activation.selection import RetestSelection, select_retests
 from precompute.datasets import hcp
-from precompute.preprocessing.survey import map_in_threads
+from precompute.preprocessing.threads import map_in_threads
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.planning.contrasts import parse_contrasts
 from taskonomy_core.planning.covariances import FOLD_COUNT, CrossValidation

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections import Counter
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -12,13 +11,13 @@ import pandas as pd
 from precompute.activation.estimates import WHOLE_RUN, ActivationEstimates
 from precompute.activation.glm import METHOD, RunFit, convert_to_percent, fit_run, split_run
 from precompute.activation.labels import LABEL_COLUMNS, define_states
-from precompute.datasets.dataset import Dataset, Run, Series
+from precompute.datasets.dataset import Dataset, Run, Series, require_dataset
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.options import normalize_task
-from precompute.preprocessing.regions import RegionOrder, get_region_names
-from precompute.preprocessing.screening import read_unscaled_regions
-from precompute.preprocessing.survey import map_in_threads
-from precompute.preprocessing.timing import refuse_milliseconds, resolve_tr
+from precompute.preprocessing.regions import RegionOrder
+from precompute.preprocessing.survey import open_run
+from precompute.preprocessing.threads import map_in_threads
+from precompute.preprocessing.timing import refuse_milliseconds
 from taskonomy_core.errors import TaskonomyError
 
 INSEPARABLE = "Conditions that their run's design cannot separate from its other conditions or its baseline"
@@ -35,10 +34,7 @@ class RunResult(NamedTuple):
 
 
 def estimate_dataset(dataset: Dataset, show_progress: bool) -> ActivationEstimates:
-    if not isinstance(dataset, Dataset):
-        raise TaskonomyError(
-            f"`dataset` must come from Dataset.from_arrays or open_dataset; found {type(dataset).__name__}."
-        )
+    require_dataset(dataset)
     exclusions = dataset.exclusions.copy()
     spellings: dict[str, str] = {}
     tasks = {run: spellings.setdefault(normalize_task(run.task), run.task or "Task") for run in dataset.runs}
@@ -48,8 +44,7 @@ def estimate_dataset(dataset: Dataset, show_progress: bool) -> ActivationEstimat
         lambda run: _estimate_run(run, dataset, needs_split[tasks[run]]), dataset.runs, "fitting runs" * show_progress
     )
     results = _select_runs(dict(zip(dataset.runs, fitted, strict=True)), exclusions)
-    examples = {result.regions: run.location for run, result in reversed(results.items())}
-    order = RegionOrder(Counter(result.regions for result in results.values()), examples, exclusions)
+    order = RegionOrder({run: result.regions for run, result in results.items()}, exclusions)
 
     rows, maps, connectivity = [], [], {}
     for (run, result), label in zip(results.items(), _label_runs(list(results), tasks), strict=True):
@@ -78,11 +73,7 @@ def estimate_dataset(dataset: Dataset, show_progress: bool) -> ActivationEstimat
 
 
 def _estimate_run(run: Run, dataset: Dataset, needs_split: bool) -> RunResult:
-    exclusions, acquired = ExclusionLog(), read_unscaled_regions(run)
-    regions = get_region_names(acquired, run.location)
-    tr_seconds = resolve_tr(run, dataset.tr_seconds, acquired.step_seconds, exclusions)
-    for note in acquired.notes:
-        exclusions.add(note, run.location)
+    acquired, regions, tr_seconds, exclusions = open_run(run, dataset)
     series, has_baseline = convert_to_percent(acquired)
     if not np.isfinite(series.signal).any():
         exclusions.add("Runs in which no region varies and is complete", run.location)
@@ -116,8 +107,7 @@ def _select_runs(results: dict[Run, RunResult], exclusions: ExclusionLog) -> dic
             if selected.setdefault((run.subject, run.task, digest), run) is not run:
                 exclusions.add("Runs identical to another run of their subject", run.location)
     if not selected:
-        left_out = "".join(f"\n  {message}" for message in exclusions.format_messages())
-        raise TaskonomyError(f"No run has a condition whose activation can be estimated.{left_out}")
+        raise TaskonomyError(f"No run has a condition whose activation can be estimated.{exclusions.format_list()}")
     examples = {results[run].has_baseline: run.location for run in selected.values()}
     if len(examples) > 1:
         raise TaskonomyError(

@@ -1,12 +1,9 @@
 """A table of first-level estimates: a row per map, with its subject, run, task, state, file and run length."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from precompute.activation.estimates import WHOLE_RUN, ActivationEstimates
 from precompute.activation.from_arrays import GIVEN_METHOD, GIVEN_ORIGIN, summarize_run_minutes
@@ -19,11 +16,11 @@ from precompute.datasets.files.events import normalize_code
 from precompute.datasets.files.families import read_families
 from precompute.datasets.files.records import read_records
 from precompute.datasets.options import ReadOptions, normalize_subject, normalize_task
+from precompute.preprocessing.threads import map_in_threads
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.text import MISSING_WORDS, normalize_name, parse_numbers
 
 USED_OPTIONS = {"atlas", "tasks", "subjects", "states", "exclude_states", "families", "cache"}
-MAX_READER_THREADS = 4
 _HEADINGS = {
     "subject": ("subject", "subject_id", "sub", "participant", "participant_id"),
     "run": ("run", "run_id"),
@@ -54,13 +51,11 @@ def read_estimates_table(table: Path, options: ReadOptions, show_progress: bool)
     run_minutes = summarize_run_minutes(labels, labels["minutes"], f"The column minutes of {table}")
     store, files = MapStore(options.loaded_atlas), labels["map"].tolist()
     has_values = []
-    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, MAX_READER_THREADS)) as executor:
-        maps = executor.map(MapReader().read, files, buffersize=2 * MAX_READER_THREADS)
-        progress = tqdm(maps, "reading maps", len(files), False, delay=2, disable=None if show_progress else True)
-        for file, found in zip(files, progress, strict=True):
-            store.append(file, found)
-            has_values.append(not np.isnan(found.values).all())
-            exclusions.add("Maps without any value", str(file), not has_values[-1])
+    maps = map_in_threads(MapReader().read, files, "reading maps" * show_progress)
+    for file, found in zip(files, maps, strict=True):
+        store.append(file, found)
+        has_values.append(not np.isnan(found.values).all())
+        exclusions.add("Maps without any value", str(file), not has_values[-1])
     labels = labels.reset_index(drop=True)[has_values]
     if labels.empty:
         raise TaskonomyError(f"Every map of {table} is empty or zero. Check the first-level analysis.")

@@ -42,11 +42,8 @@ class RunFit(NamedTuple):
 
 
 def convert_to_percent(series: Series) -> tuple[Series, bool]:
-    """Percent signal change, and whether the series has the baseline for it. Frames without any value are dropped."""
-    present = ~np.isnan(series.signal).all(axis=1)
-    signal = series.signal[present].astype(np.float32).astype(float)  # the same bits from every file format
-    confounds = None if series.confounds is None else series.confounds[present]
-    has_baseline = False
+    """Percent signal change, and whether the series has the baseline for it."""
+    signal, has_baseline = series.signal.astype(float), False
     if len(signal):
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             mean, deviation = signal.mean(axis=0), signal.std(axis=0)
@@ -54,7 +51,7 @@ def convert_to_percent(series: Series) -> tuple[Series, bool]:
             has_baseline = 2 * (usable & (mean > MIN_BASELINE_RATIO * deviation)).sum() > usable.sum()
             scale = np.where(mean > deviation, 100 / mean, np.nan) if has_baseline else 1
             signal = np.where(usable, (signal - mean) * scale, np.nan)
-    return series._replace(signal=signal, frames=series.frame_numbers[present], confounds=confounds), bool(has_baseline)
+    return series._replace(signal=signal), bool(has_baseline)
 
 
 def fit_run(series: Series, events: Sequence[Event], states: Set[str], tr_seconds: float) -> RunFit:
@@ -136,11 +133,4 @@ def split_run(series: Series, events: Sequence[Event], states: Set[str], tr_seco
     if not cuts:
         return []
     is_first = frames * tr_seconds < min(sorted(cuts), key=lambda cut: abs(2 * cut - start - stop))
-    return [
-        series._replace(
-            signal=series.signal[rows],
-            frames=frames[rows],
-            confounds=None if series.confounds is None else series.confounds[rows],
-        )
-        for rows in (is_first, ~is_first)
-    ]
+    return [series.take(is_first), series.take(~is_first)]

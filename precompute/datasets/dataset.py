@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from precompute.datasets.exclusions import ExclusionLog
-from taskonomy_core.errors import format_truncated_list, validate_parameters
+from taskonomy_core.errors import TaskonomyError, format_truncated_list, validate_parameters
 from taskonomy_core.study.manifest import Provenance
 lazy from precompute.datasets.options import Selection
 lazy from precompute.datasets.readers.arrays import read_arrays
@@ -165,3 +165,10 @@ class Dataset:
         Dataset
         """
         return select_runs(self, validate_parameters(Selection, options))
+
+
+def require_dataset(dataset: object) -> None:
+    if not isinstance(dataset, Dataset):
+        raise TaskonomyError(
+            f"`dataset` must come from Dataset.from_arrays or open_dataset; found {type(dataset).__name__}."
+        )

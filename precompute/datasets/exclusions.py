@@ -42,6 +42,13 @@ class ExclusionLog:
             for (reason, count), examples in zip(self._counts.items(), self._examples.values(), strict=True)
         ]
 
+    def format_list(self) -> str:
+        """An indented line for each reason, to append to a sentence; empty if nothing was left out."""
+        return "".join(f"\n  {message}" for message in self.format_messages())
+
+    def format_report(self) -> str:
+        return f"Left out:{self.format_list() or '  nothing'}"
+
     def _record(self, reason: str, count: int, locations: list[str]) -> None:
         self._counts[reason] += count
         self._examples[reason] = (self._examples.get(reason, []) + locations)[:MAX_EXAMPLES]

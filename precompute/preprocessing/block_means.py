@@ -10,7 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from precompute.preprocessing.design import RIDGE_FRAMES
+from precompute.datasets.dataset import Event, Series
+from precompute.datasets.denoising import remove_confounds
+from precompute.preprocessing.blocks import Span
+from precompute.preprocessing.design import RIDGE_FRAMES, compute_block_response
+from precompute.preprocessing.filtering import HighPassFilter
 
 TARGET_AMPLITUDE = 0.8  # of the activation; HCP's designs then need gains of about 1 to 1.5
 MIN_DEVIATION_GAIN = 0.5
@@ -29,6 +33,43 @@ class RunDesign(NamedTuple):
     @property
     def shared_regressor(self) -> np.ndarray:
         return self.responses.sum(axis=1)
+
+
+def model_run(
+    series: Series,
+    blocks: Sequence[Event],
+    states: np.ndarray,
+    spans: Sequence[Span],
+    tr_seconds: float,
+    high_pass: HighPassFilter,
+) -> RunDesign:
+    """The responses to `blocks` and the weights of `spans`, after the linear steps that `series` went through."""
+
+    def filter_and_centre(columns: np.ndarray) -> np.ndarray:
+        filtered = high_pass.apply(columns.astype(np.float32))
+        return filtered - filtered.mean(axis=0)
+
+    frames = series.frame_numbers[:, None]
+    onsets, durations = np.reshape([(block.onset_seconds, block.duration_seconds) for block in blocks], (-1, 2)).T
+    is_of_state = np.equal.outer(states.searchsorted([block.state for block in blocks]), range(len(states)))
+    responses = compute_block_response(frames * tr_seconds - onsets, durations) @ is_of_state
+    indicators = (frames >= [span.start for span in spans]) & (frames < [span.stop for span in spans])
+    weights = indicators / indicators.sum(axis=0)
+    return RunDesign(
+        filter_and_centre(remove_confounds(responses, series.confounds)),
+        weights,
+        # Weights act on the result, so the steps apply to them in reverse order.
+        remove_confounds(filter_and_centre(weights), series.confounds),
+    )
+
+
+def rescale_blocks(
+    blocks: list[np.ndarray], state_indices: np.ndarray, designs: Sequence[RunDesign]
+) -> list[np.ndarray]:
+    """Shift each of `blocks`, of shape (frames, regions), to its rescaled mean."""
+    means = np.stack([block.mean(axis=0) for block in blocks])
+    shifts = (rescale_block_means(means, state_indices, designs) - means).astype(np.float32)
+    return [block + shift for block, shift in zip(blocks, shifts, strict=True)]
 
 
 def rescale_block_means(means: np.ndarray, state_indices: np.ndarray, designs: Sequence[RunDesign]) -> np.ndarray:

@@ -1,22 +1,23 @@
 """The modelled response to a run's blocks, and removing the part that all of a subject's states share."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-lazy from scipy.special import gammainc
 
 from precompute.datasets.dataset import Series
 
 RIDGE_FRAMES = 1  # keeps the coefficients of the shared response near 0 where no run has rest
+RESPONSE_SECONDS = 100  # the step response is constant from here on
+# For an integer shape n, the gamma distribution function is 1 - exp(-t) (sum of t^k / k! over k < n). The canonical
+# response is that of shape 6 less a sixth of that of shape 16, so its integral is 1 - exp(-t) times this polynomial.
+_STEP_COEFFICIENTS = [(1 if power < 6 else -1 / 5) / math.factorial(power) for power in reversed(range(16))]
 
 
 def compute_block_response(seconds_since_onset: np.ndarray, duration_seconds: float | np.ndarray) -> np.ndarray:
     """A boxcar convolved with the canonical double-gamma response, scaled so that a long block levels off at 1."""
-
-    def compute_step_response(seconds: np.ndarray) -> np.ndarray:
-        return (gammainc(6, seconds.clip(0)) - gammainc(16, seconds.clip(0)) / 6) * 6 / 5
-
-    return compute_step_response(seconds_since_onset) - compute_step_response(seconds_since_onset - duration_seconds)
+    seconds = np.stack([seconds_since_onset - duration_seconds, seconds_since_onset]).clip(0, RESPONSE_SECONDS)
+    return np.subtract(*np.exp(-seconds) * np.polyval(_STEP_COEFFICIENTS, seconds))
 
 
 def compute_regressor(timings: Iterable[tuple[float, float]], frame_seconds: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ def remove_shared_response(runs: Sequence[Series], regressors: Sequence[np.ndarr
     and the same activation would differ by their designs.
     """
     pairs = list(zip(runs, regressors, strict=True))
-    products = sum(regressor @ np.nan_to_num(run.signal) for run, regressor in pairs)
+    products = sum(np.nan_to_num(regressor @ run.signal) for run, regressor in pairs)
     squares = sum(regressor @ regressor * np.isfinite(run.signal[0]) for run, regressor in pairs)
     coefficients = products / (squares + RIDGE_FRAMES)
     return [run._replace(signal=run.signal - np.outer(regressor, coefficients)) for run, regressor in pairs]

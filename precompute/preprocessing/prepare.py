@@ -1,9 +1,8 @@
 """The preprocessed windows of every state, with their cross-validation splits."""
 
-import hashlib
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -11,18 +10,19 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from precompute.datasets.dataset import Dataset, Origin, Run, State
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.datasets.options import normalize_task
 from precompute.preprocessing.blocks import Span
+from precompute.preprocessing.checksum import compute_checksum, compute_key, compute_sketch
 from precompute.preprocessing.filtering import choose_cutoff_seconds
 from precompute.preprocessing.regions import RegionOrder
-from precompute.preprocessing.signals import load_blocks
+from precompute.preprocessing.signals import BlockLoader
 from precompute.preprocessing.splits import Fold, Repeat, Splitter
 from precompute.preprocessing.state_blocks import Block, find_blocks, measure_block_lengths, measure_purity
-from precompute.preprocessing.survey import SurveyCache, map_in_threads, survey_runs
+from precompute.preprocessing.survey import SurveyCache, survey_runs
+from precompute.preprocessing.threads import map_in_threads
 from precompute.preprocessing.timing import TR_TOLERANCE
 from precompute.preprocessing.window_plan import Offsets, WindowPlan, compute_offsets, group_runs, plan_windows
 from precompute.preprocessing.window_set import WindowSet
@@ -72,16 +72,8 @@ def prepare(
         lengths = measure_block_lengths(dataset, survey, settings, blocks_only=True)
         longest = max((int(median(lengths[state]) + 0.01) for state in plan.blocks if state in lengths), default=0)
         cutoff_seconds = choose_cutoff_seconds(longest * survey.tr_seconds)
-    load = partial(
-        load_blocks,
-        regions=survey.regions,
-        tr_seconds=survey.tr_seconds,
-        cutoff_seconds=cutoff_seconds,
-        settings=settings,
-    )
-    load_windows = partial(
-        _load_windows, plan.blocks, plan.offsets, plan.subject_indices, load, len(survey.regions.names), settings
-    )
+    loader = BlockLoader(survey, cutoff_seconds, settings)
+    load_windows = partial(_load_windows, plan.blocks, plan.offsets, plan.subject_indices, loader)
     windows, half_windows = load_windows(group_runs(plan), exclusions, show_progress), None
     if plan.split_by != "subject" and settings.design_correction:
         half_windows = load_windows(group_runs(plan, by_half=True), ExclusionLog(), show_progress)
@@ -90,7 +82,7 @@ def prepare(
         unused_count = len(windows[state]) - len(split.training) - len(split.validation) - len(split.held_out)
         exclusions.add("Training windows left out for balance in the first fold", state, unused_count)
 
-    digest = _hash_windows(windows, splitter)
+    key = compute_key(windows, splitter.families)
     held_out, training_side = splitter.get_subject_masks(Repeat(0))
     tasks, task_minutes = _measure_tasks(plan)
     summary = DataSummary(
@@ -115,10 +107,11 @@ def prepare(
         subset_windows=min(len(split.subset) for split in fold.values()),
         low_passed=survey.low_passed,
         dropped=exclusions.get_counts(),
-        fingerprint=digest[:16],
+        fingerprint=compute_checksum(windows, splitter.families),
+        sketch=compute_sketch(windows, key),
     )
-    # The manifest holds only the start of the digest, so this order cannot be recovered from a study.
-    subject_numbers = create_generator("subject numbers", digest).permutation(len(plan.subjects))
+    # No study stores `key`, so this order cannot be recovered from a study.
+    subject_numbers = create_generator("subject numbers", key).permutation(len(plan.subjects))
     return PreparedData(
         settings=settings,
         origin=dataset.origin,
@@ -152,23 +145,16 @@ def extract_windows(
             f"`dataset` has a TR of {survey.tr_seconds:g} s, and the models were trained at {trained_on.tr_seconds:g} "
             "s."
         )
-    examples = {one.regions: run.location for run, one in survey.runs.items()} | {regions: "the training data"}
-    order = RegionOrder(Counter(one.regions for one in survey.runs.values()), examples, ExclusionLog(), regions)
+    order = RegionOrder({run: surveyed.regions for run, surveyed in survey.runs.items()}, ExclusionLog(), regions)
     subjects = sorted({run.subject for run in survey.runs})
     indices = {
         state: np.searchsorted(subjects, [b.run.subject for b in blocks]) for state, blocks in found.blocks.items()
     }
-    load = partial(
-        load_blocks,
-        regions=order,
-        tr_seconds=survey.tr_seconds,
-        cutoff_seconds=trained_on.high_pass_seconds,
-        settings=settings,
-        rescale_means=False,  # it would leak the states' labels into features that are used to decode them
-    )
+    # Rescaling would leak the states' labels into features that are used to decode them.
+    loader = BlockLoader(survey._replace(regions=order), trained_on.high_pass_seconds, settings, rescale_means=False)
     offsets = compute_offsets(found.blocks, settings, tiled=True)
     groups = {run: run.subject for run in survey.runs}
-    windows = _load_windows(found.blocks, offsets, indices, load, len(regions), settings, groups, exclusions)
+    windows = _load_windows(found.blocks, offsets, indices, loader, groups, exclusions)
     return windows, subjects, exclusions
 
 
@@ -176,9 +162,7 @@ def _load_windows(
     blocks_by_state: dict[str, list[Block]],
     offsets: Offsets,
     subject_indices: dict[str, np.ndarray],
-    load: Callable[[dict[Run, list[Span]]], list[np.ndarray]],
-    region_count: int,
-    settings: Settings,
+    loader: BlockLoader,
     groups: Mapping[Run, Hashable],
     exclusions: ExclusionLog,
     show_progress: bool = False,
@@ -186,7 +170,7 @@ def _load_windows(
     """The second pass: the frames of each group of runs are written straight to their states' arrays."""
     spans: dict[Hashable, dict[Run, list[Span]]] = defaultdict(lambda: defaultdict(list))
     destinations: dict[Run, list[np.ndarray]] = defaultdict(list)
-    windows = {}
+    windows, settings, region_count = {}, loader.settings, len(loader.survey.regions.names)
     for state, blocks in blocks_by_state.items():
         lengths = [starts[-1] - starts[0] + settings.frame_count for starts in offsets[state]]
         frames = np.empty((sum(lengths), region_count), np.float32)
@@ -209,7 +193,7 @@ def _load_windows(
 
     def load_group(group_spans: dict[Run, list[Span]]) -> None:
         targets = chain(*(destinations[run] for run in group_spans))
-        for signal, destination in zip(load(group_spans), targets, strict=True):
+        for signal, destination in zip(loader.load_blocks(group_spans), targets, strict=True):
             destination[:] = signal
 
     list(map_in_threads(load_group, spans.values(), "preprocessing subjects" * show_progress))
@@ -220,24 +204,15 @@ def _measure_tasks(plan: WindowPlan) -> tuple[dict[str, str], dict[str, float]]:
     """Each state's task, and each task's median minutes per subject. Tasks that share a merged state count as one."""
     spellings: dict[str, str] = {}
     task_of_run = {run: spellings.setdefault(normalize_task(run.task), run.task or "Task") for run in plan.survey.runs}
-    groups = DisjointSet(spellings.values())
-    for first, *others in plan.blocks.values():
-        for block in others:
-            groups.merge(task_of_run[first.run], task_of_run[block.run])
-    names = {task: " + ".join(sorted(groups.subset(task))) for task in groups}
+    groups = {task: {task} for task in spellings.values()}
+    for blocks in plan.blocks.values():
+        merged = set[str]().union(*(groups[task] for task in {task_of_run[block.run] for block in blocks}))
+        groups |= dict.fromkeys(merged, merged)
+    names = {task: " + ".join(sorted(group)) for task, group in groups.items()}
     tasks = {state: names[task_of_run[blocks[0].run]] for state, blocks in plan.blocks.items()}
     rows = [
-        (names[task_of_run[run]], run.subject, one.frame_count * one.tr_seconds / 60)
-        for run, one in plan.survey.runs.items()
+        (names[task_of_run[run]], run.subject, surveyed.frame_count * surveyed.tr_seconds / 60)
+        for run, surveyed in plan.survey.runs.items()
     ]
     minutes = pd.DataFrame(rows).groupby([0, 1])[2].sum().groupby(level=0).median()
     return tasks, {task: round(float(minutes[task]), 4) for task in dict.fromkeys(tasks.values())}
-
-
-def _hash_windows(windows: dict[str, WindowSet], splitter: Splitter) -> str:
-    digest = hashlib.sha256(splitter.families.tobytes())
-    for state, state_windows in windows.items():
-        digest.update(f"{state}{state_windows.frames.shape}".encode())
-        for array in (state_windows.frames, state_windows.starts, state_windows.subjects):
-            digest.update(array.data)
-    return digest.hexdigest()

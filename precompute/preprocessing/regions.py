@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
-from precompute.datasets.dataset import Series
+from precompute.datasets.dataset import Run, Series
 from precompute.datasets.exclusions import ExclusionLog
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.text import normalize_name
@@ -21,13 +23,19 @@ def get_region_names(series: Series, location: str) -> tuple[str, ...]:
             f"{location} has {count:,} regions, and the limit is {MAX_REGIONS:,}. Parcellate it first."
         )
     names = series.regions or create_numbered_names(count)
-    if repeated := [name for name, times in Counter(map(normalize_name, names)).items() if times > 1]:
+    if repeated := _find_repeated_names(names):
         raise TaskonomyError(
             f"{location} has several regions named {format_truncated_list(repeated)}. Give each its own name."
         )
     return names
 
 
+@lru_cache(maxsize=16)
+def _find_repeated_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name, count in Counter(map(normalize_name, names)).items() if count > 1]
+
+
+@lru_cache(maxsize=16)
 def create_numbered_names(count: int) -> tuple[str, ...]:
     return tuple(f"region_{number + 1:03d}" for number in range(count))
 
@@ -45,12 +53,11 @@ class RegionOrder:
     """`names`, or else the order that most runs have."""
 
     def __init__(
-        self,
-        orders: Counter[tuple[str, ...]],
-        examples: dict[tuple[str, ...], str],
-        exclusions: ExclusionLog,
-        names: tuple[str, ...] = (),
+        self, regions_by_run: Mapping[Run, tuple[str, ...]], exclusions: ExclusionLog, names: tuple[str, ...] = ()
     ):
+        orders = Counter(regions_by_run.values())
+        examples = {order: run.location for run, order in reversed(list(regions_by_run.items()))}
+        examples |= {names: "the training data"} if names else {}
         self.names = names or max(orders, key=orders.__getitem__, default=())
         self._columns: dict[tuple[str, ...], np.ndarray] = {}
         for order in orders:
@@ -72,5 +79,8 @@ class RegionOrder:
             self._columns[order] = columns
 
     def arrange(self, series: Series) -> np.ndarray:
-        columns = self._columns[series.regions or create_numbered_names(series.signal.shape[1])]
-        return np.where(columns >= 0, series.signal[:, columns], np.float32("nan"))
+        """(frames, regions), in this order; NaN for a region that `series` lacks."""
+        if (order := series.regions or create_numbered_names(series.signal.shape[1])) == self.names:
+            return series.signal
+        columns = self._columns[order]
+        return np.where(columns >= 0, series.signal.take(columns, axis=1), np.float32("nan"))

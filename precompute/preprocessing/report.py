@@ -11,7 +11,7 @@ from precompute.preprocessing.splits import Repeat
 def summarize_inspection(data: PreparedData) -> dict[str, Any]:
     """Counts of training and held-out data are those of the first fold."""
     summary = data.summary
-    return summary.model_dump(exclude={"windows_found", "dropped", "fingerprint"}) | {
+    return summary.model_dump(exclude={"windows_found", "dropped", "fingerprint", "sketch"}) | {
         "provenance": data.origin.provenance,
         "subjects": summary.participant_count,
         "window_frames": data.settings.frame_count,
@@ -52,7 +52,7 @@ def format_inspection(data: PreparedData) -> str:
             "",
             counts.to_string(),
             "",
-            "Left out:" + ("".join(f"\n  {message}" for message in data.exclusions.format_messages()) or "  nothing"),
+            data.exclusions.format_report(),
         ]
     )
 

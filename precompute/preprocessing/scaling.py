@@ -6,16 +6,13 @@ from precompute.datasets.dataset import Series
 
 
 def standardize(series: Series) -> Series:
-    """Z-score each region. A frame without any value is a gap; a region that is constant or has a NaN becomes NaN."""
+    """Z-score each region, in float32. A region that is constant or has a NaN becomes NaN."""
+    if not len(series.signal):
+        return series
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        # Through float32, so that text, .npy and CIFTI copies of one run give the same bits.
-        series = series._replace(signal=series.signal.astype(np.float32, order="C"), frames=series.frame_numbers)
-        if (absent := np.isnan(series.signal).all(axis=1)).any():
-            series = series.take(~absent)
-        signal = series.signal
-        if len(signal):
-            signal -= signal[0].copy()  # raw intensities would leave float32 few digits for the mean
-            signal -= signal.mean(axis=0)
-            scale = np.sqrt(np.einsum("fr,fr->r", signal, signal, dtype=float) / len(signal))
-            signal /= np.where(np.isfinite(scale) & (scale > 0), scale, np.nan).astype(np.float32)
+        # Raw intensities would leave float32 few digits for the mean.
+        signal = np.subtract(series.signal, series.signal[0], dtype=np.float32, order="C")
+        signal -= signal.mean(axis=0)
+        scale = np.sqrt(np.einsum("fr,fr->r", signal, signal, dtype=float) / len(signal))
+        signal /= np.where(np.isfinite(scale) & (scale > 0), scale, np.nan).astype(np.float32)
     return series._replace(signal=signal)

@@ -1,69 +1,70 @@
 """From a group of runs, usually one subject's, to the preprocessed frames of their blocks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from precompute.datasets.dataset import Run, Series
-from precompute.datasets.denoising import remove_confounds
-from precompute.preprocessing.block_means import RunDesign, rescale_block_means
+from precompute.preprocessing.block_means import RunDesign, model_run, rescale_blocks
 from precompute.preprocessing.blocks import Span, merge_abutting
-from precompute.preprocessing.design import compute_regressor, remove_shared_response
-from precompute.preprocessing.filtering import apply_high_pass, remove_spikes
-from precompute.preprocessing.regions import RegionOrder
+from precompute.preprocessing.design import remove_shared_response
+from precompute.preprocessing.filtering import HighPassFilter, remove_frames
 from precompute.preprocessing.scaling import standardize
 from precompute.preprocessing.screening import read_regions
+from precompute.preprocessing.survey import Survey
 from precompute.settings import Settings
 
+SpansByRun = Mapping[Run, Sequence[Span]]
 
-def load_blocks(
-    spans: Mapping[Run, Sequence[Span]],
-    regions: RegionOrder,
-    tr_seconds: float,
-    cutoff_seconds: float,
-    settings: Settings,
-    rescale_means: bool = True,
-) -> list[np.ndarray]:
-    """(frames, regions) for each of one group's `spans`, in their order.
 
-    With `rescale_means`, a block's values depend on which other blocks are of its state.
-    """
-    states, state_indices = np.unique([span.state for run in spans for span in spans[run]], return_inverse=True)
-    modelled_states = set(states) - {event.state for run in spans for event in run.events if not event.is_block}
-    if len(modelled_states) < 2:  # a single state's response would be all that is shared
-        modelled_states = set()
+@dataclass(frozen=True)
+class BlockLoader:
+    survey: Survey
+    cutoff_seconds: float
+    settings: Settings
+    rescale_means: bool = True
+    """With it, a block's values depend on which other blocks are of its state."""
 
-    def filter_run(run: Run) -> tuple[Series, RunDesign]:
-        series = remove_spikes(read_regions(run), settings.spike_threshold)
-        frames = series.frame_numbers
-        timings: dict[str, list[tuple[float, float]]] = {state: [] for state in states}
-        for block in merge_abutting(run.events, settings.merge_gap_seconds):
-            if block.state in modelled_states:
-                timings[block.state].append((block.onset_seconds, block.duration_seconds))
-        responses = [compute_regressor(state_timings, frames * tr_seconds) for state_timings in timings.values()]
-        indicators = np.stack([(span.start <= frames) & (frames < span.stop) for span in spans[run]], axis=1)
-        weights = indicators / indicators.sum(axis=0)
-        denoised = remove_confounds(np.column_stack(responses), series.confounds)
-        joined = series._replace(signal=np.hstack([denoised, weights, regions.arrange(series)]).astype(np.float32))
-        filtered = apply_high_pass(joined, cutoff_seconds, tr_seconds).signal
-        columns, signal = np.hsplit(filtered, [len(states) + weights.shape[1]])
-        filtered_responses, filtered_weights = np.hsplit(columns - columns.mean(axis=0), [len(states)])
-        # Weights act on the result, so the steps apply to them in reverse order.
-        filtered_weights = remove_confounds(filtered_weights, series.confounds)
-        return standardize(series._replace(signal=signal)), RunDesign(filtered_responses, weights, filtered_weights)
+    def load_blocks(self, spans: SpansByRun) -> list[np.ndarray]:
+        """(frames, regions) for each of one group's `spans`, in their order."""
+        block_states = [span.state for run_spans in spans.values() for span in run_spans]
+        states, state_indices = np.unique(block_states, return_inverse=True)
+        modelled_states = _find_modelled_states(spans)
+        runs, designs = [], list[RunDesign]()
+        for run, run_spans in spans.items():
+            series, high_pass = self._clean_run(run)
+            runs.append(series)
+            if self.settings.design_correction:
+                events = merge_abutting(run.events, self.settings.merge_gap_seconds)
+                events = [event for event in events if event.state in modelled_states]
+                designs.append(model_run(series, events, states, run_spans, self.survey.tr_seconds, high_pass))
+        if designs and modelled_states:
+            runs = list(map(standardize, remove_shared_response(runs, [design.shared_regressor for design in designs])))
+        blocks = _cut_blocks(runs, spans)
+        return rescale_blocks(blocks, state_indices, designs) if designs and self.rescale_means else blocks
 
-    filtered_runs = list(map(filter_run, spans))
-    all_series, designs = [series for series, _ in filtered_runs], [design for _, design in filtered_runs]
-    if settings.design_correction and modelled_states:
-        regressors = [design.shared_regressor for design in designs]
-        all_series = list(map(standardize, remove_shared_response(all_series, regressors)))
-    blocks = [
-        series.signal[slice(*np.searchsorted(series.frame_numbers, [span.start, span.stop]))]
-        for series, run_spans in zip(all_series, spans.values(), strict=True)
+    def _clean_run(self, run: Run) -> tuple[Series, HighPassFilter]:
+        """The steps that need no other run, and the filter that they applied."""
+        series = read_regions(run)
+        series = standardize(series)
+        series = remove_frames(series, self.survey.runs[run].spike_frames)
+        series = series._replace(signal=self.survey.regions.arrange(series))
+        high_pass = HighPassFilter(series.frame_numbers, self.cutoff_seconds, self.survey.tr_seconds)
+        series = series._replace(signal=high_pass.apply(series.signal))
+        return standardize(series), high_pass
+
+
+def _find_modelled_states(spans: SpansByRun) -> set[str]:
+    """The states with blocks, if there are two or more: a single state's response would be all that is shared."""
+    states = {span.state for run_spans in spans.values() for span in run_spans}
+    states -= {event.state for run in spans for event in run.events if not event.is_block}
+    return states if len(states) > 1 else set()
+
+
+def _cut_blocks(runs: Sequence[Series], spans: SpansByRun) -> list[np.ndarray]:
+    return [
+        series.signal[slice(*series.frame_numbers.searchsorted([span.start, span.stop]))]
+        for series, run_spans in zip(runs, spans.values(), strict=True)
         for span in run_spans
     ]
-    if not (settings.design_correction and rescale_means):
-        return blocks
-    means = np.stack([block.mean(axis=0) for block in blocks])
-    shifts = (rescale_block_means(means, state_indices, designs) - means).astype(np.float32)
-    return [block + shift for block, shift in zip(blocks, shifts, strict=True)]

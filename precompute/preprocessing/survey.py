@@ -1,33 +1,28 @@
 """The first pass over the runs: what each holds, without keeping its series."""
 
 import hashlib
-import os
-import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
-from precompute.datasets.dataset import Dataset, Run
+from precompute.datasets.dataset import Dataset, Run, Series
 from precompute.datasets.exclusions import ExclusionLog
-from precompute.preprocessing.filtering import remove_spikes
+from precompute.preprocessing.filtering import find_spikes, is_low_passed, remove_frames
 from precompute.preprocessing.regions import RegionOrder, get_region_names
-from precompute.preprocessing.screening import is_low_passed, read_regions
+from precompute.preprocessing.scaling import standardize
+from precompute.preprocessing.screening import read_regions
+from precompute.preprocessing.threads import map_in_threads
 from precompute.preprocessing.timing import refuse_milliseconds, resolve_tr, select_one_tr
 from precompute.settings import Settings
 from taskonomy_core.errors import TaskonomyError
 
 MIN_REGIONS = 2
-MAX_READER_THREADS = 4  # each may hold a dense surface run of 150 MB
 
 
 class RunSurvey(NamedTuple):
     frames: np.ndarray
     """The frame numbers that are left after spikes; empty if the run is unusable."""
+    spike_frames: np.ndarray
     frame_count: int
     """As acquired."""
     regions: tuple[str, ...]
@@ -49,19 +44,20 @@ class Survey(NamedTuple):
     low_passed: bool
 
 
-def map_in_threads[Item, Result](
-    function: Callable[[Item], Result], items: Collection[Item], progress_title: str = ""
-) -> Iterator[Result]:
-    """With `progress_title`, a progress bar appears once the work has taken two seconds."""
-    with (
-        threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(min(os.process_cpu_count() or 1, MAX_READER_THREADS)) as executor,
-    ):
-        interval = 0.5 if sys.stderr.isatty() else 30
-        results = executor.map(function, items)
-        yield from tqdm(
-            results, progress_title, len(items), False, mininterval=interval, delay=2, disable=not progress_title
-        )
+class OpenedRun(NamedTuple):
+    series: Series
+    regions: tuple[str, ...]
+    tr_seconds: float
+    exclusions: ExclusionLog
+
+
+def open_run(run: Run, dataset: Dataset) -> OpenedRun:
+    """Read and check one of `dataset`'s runs, for the windows or for the GLM."""
+    series, exclusions = read_regions(run), ExclusionLog()
+    for note in series.notes:
+        exclusions.add(note, run.location)
+    tr_seconds = resolve_tr(run, dataset.tr_seconds, series.step_seconds, exclusions)
+    return OpenedRun(series, get_region_names(series, run.location), tr_seconds, exclusions)
 
 
 def survey_runs(
@@ -94,23 +90,20 @@ def survey_runs(
         if len(survey.frames):
             refuse_milliseconds(run, survey.frame_count * survey.tr_seconds)
             usable[run] = survey
-    examples = {survey.regions: run.location for run, survey in reversed(usable.items())}
-    regions = RegionOrder(Counter(survey.regions for survey in usable.values()), examples, exclusions)
+    regions = RegionOrder({run: survey.regions for run, survey in usable.items()}, exclusions)
     tr_seconds = next((survey.tr_seconds for survey in usable.values()), 0)
     return Survey(usable, regions, tr_seconds, any(survey.low_passed for survey in usable.values()))
 
 
 def _survey_run(run: Run, dataset: Dataset, settings: Settings) -> RunSurvey:
-    acquired, exclusions = read_regions(run), ExclusionLog()
-    series = remove_spikes(acquired, settings.spike_threshold)
-    for note in series.notes:
-        exclusions.add(note, run.location)
-    tr_seconds = resolve_tr(run, dataset.tr_seconds, series.step_seconds, exclusions)
-    regions = get_region_names(series, run.location)
+    acquired, regions, tr_seconds, exclusions = open_run(run, dataset)
+    acquired = standardize(acquired)
+    spike_frames = find_spikes(acquired, settings.spike_threshold)
+    series = remove_frames(acquired, spike_frames)
     unusable = np.flatnonzero(np.isnan(series.signal[:1]).all(axis=0))
     if len(regions) - len(unusable) < MIN_REGIONS:
         exclusions.add("Runs in which fewer than two regions vary and are complete", run.location)
-        return RunSurvey(np.empty(0), 0, regions, tr_seconds, exclusions)
+        return RunSurvey(np.empty(0), spike_frames, 0, regions, tr_seconds, exclusions)
     for region in unusable:
         reason = "Regions without coverage (constant or missing in a run), kept out of the loss"
         exclusions.add(reason, f"{regions[region]} in {run.location}")
@@ -119,10 +112,15 @@ def _survey_run(run: Run, dataset: Dataset, settings: Settings) -> RunSurvey:
         exclusions.add("Runs whose first volumes were removed or unsteady", f"{frames[0]} of {run.location}")
     if censored := frames[-1] + 1 - frames[0] - len(frames):
         exclusions.add("Runs with censored frames, which no window spans", f"{censored} of {run.location}")
-    exclusions.add(
-        "Frames at a spike, kept out of training and scoring", run.location, len(frames) - len(series.signal)
-    )
-    digest = hashlib.sha256(acquired.signal.tobytes()).digest()
+    exclusions.add("Frames at a spike, kept out of training and scoring", run.location, len(spike_frames))
+    digest = hashlib.sha256(acquired.signal.data).digest()
     return RunSurvey(
-        series.frame_numbers, frames[-1] + 1, regions, tr_seconds, exclusions, digest, is_low_passed(acquired)
+        series.frame_numbers,
+        spike_frames,
+        frames[-1] + 1,
+        regions,
+        tr_seconds,
+        exclusions,
+        digest,
+        is_low_passed(acquired),
     )

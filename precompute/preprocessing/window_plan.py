@@ -53,8 +53,7 @@ def plan_windows(dataset: Dataset, settings: Settings, cache: SurveyCache, show_
         require_block_design(found, settings, len({normalize_task(run.task) for run in survey.runs}))
         return _plan_usable_states(dataset, survey, found.blocks, settings, exclusions)
     except TaskonomyError as error:
-        left_out = "".join(f"\n  {message}" for message in exclusions.format_messages())
-        raise type(error)(f"{error}{left_out}", error.remedies) from None
+        raise type(error)(f"{error}{exclusions.format_list()}", error.remedies) from None
 
 
 def group_runs(plan: WindowPlan, by_half: bool = False) -> dict[Run, Hashable]:

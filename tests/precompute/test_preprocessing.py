@@ -4,12 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import butter, filtfilt, periodogram
 
 from precompute.datasets.dataset import Dataset, Event, Origin, Run, Series, State
 from precompute.datasets.exclusions import ExclusionLog
 from precompute.preprocessing.blocks import find_spans
+from precompute.preprocessing.checksum import are_sketches_equal
 from precompute.preprocessing.design import compute_regressor
-from precompute.preprocessing.filtering import apply_high_pass, remove_spikes
+from precompute.preprocessing.filtering import HighPassFilter, find_spikes, is_low_passed, remove_frames
 from precompute.preprocessing.prepare import prepare
 from precompute.preprocessing.scaling import standardize
 from precompute.preprocessing.splits import Repeat
@@ -142,18 +144,31 @@ def test_windows_hold_the_runs_own_frames_z_scored():
 @pytest.mark.parametrize(("period", "gain"), [(25, 1), (100, 0.5), (200, 1 - 0.5**0.25)])
 def test_the_filter_halves_the_amplitude_at_its_cutoff(period, gain):
     wave = np.sin(2 * np.pi * np.arange(1000) * 2.0 / period)[:, None]
-    filtered = apply_high_pass(Series(wave), cutoff_seconds=100, tr_seconds=2.0).signal
+    filtered = HighPassFilter(np.arange(1000), cutoff_seconds=100, tr_seconds=2.0).apply(wave)
     np.testing.assert_allclose(filtered[100:-100], gain * wave[100:-100], atol=1e-3)
 
 
-def test_the_filter_equals_a_weighted_line_fit_across_gaps():
-    frames = np.r_[3:40, 55:90]
-    signal = np.random.default_rng(0).standard_normal((len(frames), 1)) + 0.3 * frames[:, None]
-    sigma = 150 * np.sqrt(np.log(2) / 2) / np.pi
-    trend = [np.polyfit(frames - at, signal, 1, w=np.exp(-(((frames - at) / sigma) ** 2) / 4))[1] for at in frames]
-    np.testing.assert_allclose(
-        apply_high_pass(Series(signal, frames=frames), 150, 1.0).signal, signal - trend, atol=1e-6
-    )
+@pytest.mark.parametrize(
+    ("frames", "cutoff_seconds"), [(np.r_[3:40, 55:90], 150), (np.r_[2:500, 507:530, 700:720, 900:1500], 60)]
+)
+def test_the_filter_equals_a_weighted_line_fit_across_gaps(frames, cutoff_seconds):
+    signal = np.random.default_rng(0).standard_normal((len(frames), 1)) + 0.3 * (frames[:, None] % 90)
+    sigma, trend = cutoff_seconds * np.sqrt(np.log(2) / 2) / np.pi, []
+    for lags in np.subtract.outer(frames, frames).T:
+        weights = np.exp(-((lags / sigma) ** 2) / 4) * (np.abs(lags) <= np.ceil(4 * sigma))
+        trend.append(np.polyfit(lags, signal, 1, w=weights)[1])
+    np.testing.assert_allclose(HighPassFilter(frames, cutoff_seconds, 1.0).apply(signal), signal - trend, atol=5e-6)
+
+
+def test_a_low_pass_is_detected_where_scipys_periodogram_shows_it():
+    white, outcomes = np.random.default_rng(0).standard_normal((301, 16)), set()
+    for cutoff in np.linspace(0.5, 0.9, 21):
+        series = standardize(Series(filtfilt(*butter(2, cutoff), white, axis=0) + np.linspace(0, 3, 301)[:, None]))
+        _, power = periodogram(series.signal, window="hann", detrend="linear", axis=0)
+        expected = np.median(power[3 * len(power) // 4 :].sum(axis=0) / power.sum(axis=0)) < 1e-3
+        assert is_low_passed(series) == expected, cutoff
+        outcomes.add(expected)
+    assert outcomes == {True, False}
 
 
 def test_drift_does_not_change_the_windows():
@@ -178,14 +193,15 @@ def test_one_cutoff_serves_the_longest_blocks(duration, setting, expected):
 def test_a_spike_is_removed_with_its_neighbours(spike, removed):
     signal = 10_000 + 50 * np.random.default_rng(0).standard_normal((300, 30))
     signal[spike] *= 0.9
-    cleaned = remove_spikes(standardize(Series(signal)), 3)
+    series = standardize(Series(signal))
+    cleaned = remove_frames(series, find_spikes(series, 3))
     assert np.setdiff1d(range(300), cleaned.frame_numbers).tolist() == removed
     np.testing.assert_allclose(cleaned.signal.std(axis=0), 1, atol=1e-5)
 
 
 def test_regions_that_move_as_one_are_not_taken_for_spikes():
     signal = np.random.default_rng(0).standard_normal((5000, 1)) * np.ones(20)
-    assert len(remove_spikes(standardize(Series(signal)), 3).signal) > 0.995 * 5000
+    assert len(find_spikes(standardize(Series(signal)), 3)) < 0.005 * 5000
 
 
 def test_spikes_reach_no_window_and_are_counted():
@@ -256,6 +272,25 @@ def test_too_few_tiles_give_way_to_sliding_windows():
 def test_preparing_twice_counts_nothing_twice():
     source = create_dataset(EVEN)
     assert prepare(source, NO_LAG).summary == prepare(source, NO_LAG).summary
+
+
+def test_another_processors_rounding_changes_the_checksum_but_not_the_sketch_or_the_subject_numbers(monkeypatch):
+    original, apply = prepare(create_dataset(EVEN), NO_LAG), HighPassFilter.apply
+    monkeypatch.setattr(HighPassFilter, "apply", lambda self, values: apply(self, values.astype(float)).astype("f4"))
+    rounded = prepare(create_dataset(EVEN), NO_LAG)
+    assert rounded.summary.fingerprint != original.summary.fingerprint
+    assert are_sketches_equal(rounded.summary.sketch, original.summary.sketch)
+    assert rounded.subject_numbers == original.subject_numbers
+    assert not are_sketches_equal((), original.summary.sketch)
+
+
+def test_the_sketch_tells_other_values_and_timings_from_rounding():
+    def change_value(signal):
+        signal[20, 1] += 0.5  # a hundredth of a standard deviation
+
+    expected = prepare(create_dataset(EVEN), NO_LAG).summary.sketch
+    for dataset in (create_dataset(EVEN, change=change_value), create_dataset([(11, 25, "a"), EVEN[1]])):
+        assert not are_sketches_equal(prepare(dataset, NO_LAG).summary.sketch, expected)
 
 
 @pytest.mark.parametrize("value", [7.1, np.nan, np.inf])

@@ -106,8 +106,8 @@ def _refuse_other_condition_columns(file: str, records: list[Record]) -> None:
 
 def read_ev_directory(directory: Path, states: list[State], exclusions: ExclusionLog) -> list[Event]:
     """The events of `states`, all of one task. Other files in the directory are trials and cues, not states."""
-    stems = {file: file.stem.lower() for file in directory.glob("*.txt")}
-    files = {hcp.EVENT_FILE_ALIASES.get(stem, stem): file for file, stem in sorted(stems.items())}
+    stems = {file.stem.lower(): file for file in sorted(directory.glob("*.txt"), key=str)}
+    files = {hcp.EVENT_FILE_ALIASES.get(stem, stem): file for stem, file in stems.items()}
     events = []
     for state in states:
         if file := files.get(state.trial_type.lower()):

@@ -24,7 +24,8 @@ _NULLS = [spelled for word in MISSING_WORDS for spelled in (word, word.upper(), 
 
 def read_npy(file: Path) -> np.ndarray:
     try:
-        matrix = np.array(np.lib.format.open_memmap(file, mode="r"))  # checks the size before it allocates
+        with file.open("rb") as stream:
+            matrix = np.lib.format.read_array(stream)
     except Exception as error:  # a damaged header reaches numpy's parser, which raises all sorts
         raise TaskonomyError(f"{file} is empty, cut short or damaged ({error}). Download it again.") from error
     if matrix.ndim != 2 or not matrix.size:

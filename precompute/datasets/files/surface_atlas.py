@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 lazy from nibabel import cifti2, gifti
+lazy from scipy import sparse
 
 from precompute.datasets.dataset import Series
 from precompute.datasets.files.cifti import Part, get_step_seconds, iterate_parts

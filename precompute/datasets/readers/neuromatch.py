@@ -1,6 +1,7 @@
 """Neuromatch Academy's parcellated HCP sets. `taskonomy simulate` writes the layout of the 100-subject one."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -50,10 +51,11 @@ def read(root: Path, options: ReadOptions) -> Dataset:
     card, exclusions = read_card(root) or _HCP_CARD, ExclusionLog()
     regions = _read_region_names(root, options, exclusions)
     subjects, listed = (339, _list_runs_of_339) if any(root.glob(_SERIES_OF_339)) else (100, _list_runs_of_100)
-    runs = []
+    runs, states_by_task = [], defaultdict(list)
+    for state in card.states:
+        states_by_task[state.task.casefold()].append(state)
     for subject, task, _, series, event_directory in sorted(listed(root)):
-        states = [state for state in card.states if state.task.casefold() == task.casefold()]
-        if not states:
+        if not (states := states_by_task[task.casefold()]):
             exclusions.add("Runs of a task that is not in the catalogue", str(series))
         elif not series.exists():
             exclusions.add("Runs without a series", str(series.parent))
