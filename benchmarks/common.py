@@ -31,9 +31,9 @@ def print_report(results: dict[str, Any], as_json: bool) -> None:
             print(f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}")
 
 
-def create_large_table(states: int, seeds: int = 1) -> pd.DataFrame:
+def create_large_table(states: int, seeds: int = 1, random_seed: int = 0) -> pd.DataFrame:
     """Every single source, and every subset of each target's best five, with groups of ten and noise."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(random_seed)
     positions = rng.standard_normal((states // 10 + 1, 4))[np.arange(states) // 10] + rng.normal(0, 0.5, (states, 4))
     singles = 1 + 0.01 * np.linalg.norm(positions[:, None] - positions, axis=2) + rng.normal(0, 0.003, (states, states))
     rows = []

@@ -9,8 +9,8 @@ import math
 import numpy as np
 lazy import highspy
 
+from taskonomy_core.allocation.heuristics import fill_budget
 from taskonomy_core.allocation.limits import Limits
-from taskonomy_core.allocation.policies import fill_budget
 from taskonomy_core.allocation.problem import Problem
 from taskonomy_core.allocation.program import Objective, Outcome, Program, get_scale
 
@@ -18,6 +18,18 @@ MAX_NODES = 1000
 RUN_OVERHEAD_ITERATIONS = 20  # the fixed cost of one run of the simplex solver
 INTEGRALITY_TOLERANCE = 1e-9
 OBJECTIVE_TOLERANCE = 1e-7  # at the scale of `MAX_COEFFICIENT`
+
+
+def limit_solver_threads() -> None:
+    """Make every later solve on the calling thread, which must have run none yet, use no other thread.
+
+    HiGHS keeps a scheduler for each calling thread. The first run sets its size, and later runs must leave `threads`
+    at its default or repeat that size.
+    """
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("threads", 1)
+    highs.run()
 
 
 class Relaxation:

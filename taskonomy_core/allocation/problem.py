@@ -6,11 +6,11 @@ and transfers are ordered by name, so the same table in any order is the same pr
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from taskonomy_core.allocation.references import References, find_references
 from taskonomy_core.allocation.result import Allocation, Assignment, Status
@@ -20,6 +20,7 @@ from taskonomy_core.errors import SolverError
 from taskonomy_core.study import Study
 
 BUDGET_TOLERANCE = 1e-9  # so that costs of 0.1 and 0.2 fit a budget of 0.3
+RANKS_PER_STEP = 32  # of each target's transfers, that `Problem.assign` tries at once
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,38 @@ class Problem:
     def with_budget(self, budget: float) -> Problem:
         return replace(self, scenario=self.scenario.model_copy(update={"budget": budget}))
 
+    def select_transfers(self, mask: np.ndarray) -> Problem:
+        return replace(
+            self,
+            rows=self.rows[mask],
+            edge_targets=self.edge_targets[mask],
+            edge_items=self.edge_items[mask],
+            distances=self.distances[mask],
+        )
+
+    @property
+    def capacity(self) -> float:
+        """The largest total cost that fits the budget."""
+        return self.scenario.budget * (1 + BUDGET_TOLERANCE)
+
     @cached_property
     def penalties(self) -> np.ndarray:
         """Each transfer's term of the objective."""
         return self.weights[self.edge_targets] * (self.distances - self.references.distances[self.edge_targets])
+
+    @cached_property
+    def cover_targets(self) -> np.ndarray:
+        """A cover is a way to serve a target: first each transfer, then each target's own supervision."""
+        return np.append(self.edge_targets, np.arange(len(self.targets)))
+
+    @cached_property
+    def cover_items(self) -> np.ndarray:
+        """(largest size, covers), padded like `edge_items`."""
+        return np.hstack([self.edge_items.T, np.tile(self.target_items, (self.edge_items.shape[1], 1))])
+
+    @cached_property
+    def cover_penalties(self) -> np.ndarray:
+        return np.append(self.penalties, np.zeros(len(self.targets)))
 
     def get_linear_objective(self, usage: np.ndarray) -> tuple[np.ndarray, float]:
         """`usage @ penalties` as coefficients by row of `Study.transfers`, and a constant. The references are held."""
@@ -81,38 +110,71 @@ class Problem:
         """Every target gets its closest transfer, and the budget removes the largest terms as a fractional knapsack."""
         minima = np.nan_to_num(self.minimize_by_target(self.penalties), posinf=0)
         savings = np.bincount(self.target_items, minima.clip(0), len(self.costs))
-        order = np.arctan2(self.costs, savings).argsort()  # by cost per saving, either of which may be 0
-        spent, saved = (np.append(0, values[order].cumsum()) for values in (self.costs, savings))
-        return math.fsum(minima) - float(np.interp(self.scenario.budget * (1 + BUDGET_TOLERANCE), spent, saved))
+        return math.fsum(minima) - float(savings @ self.solve_knapsack(savings)[0])
+
+    def solve_knapsack(self, savings: np.ndarray) -> tuple[np.ndarray, float]:
+        """The shares of the items that save most within the budget, and the saving per cost at the margin.
+
+        `savings` is by item, and not negative.
+        """
+        shares = (self.required | (self.allowed & (self.costs == 0))).astype(float)
+        items = np.flatnonzero(self.allowed & (shares == 0))
+        items = items[(-savings[items] / self.costs[items]).argsort(kind="stable")]
+        costs = self.costs[items]
+        shares[items] = ((self.capacity - self.costs @ shares - costs.cumsum() + costs) / costs).clip(0, 1)
+        marginal = items[shares[items] < 1][:1]
+        return shares, float((savings[marginal] / self.costs[marginal]).sum())
 
     def compute_cost(self, choice: np.ndarray) -> float:
         return math.fsum(self.costs[choice])
 
     def is_affordable(self, choice: np.ndarray) -> bool:
-        return self.compute_cost(choice) <= self.scenario.budget * (1 + BUDGET_TOLERANCE)
+        return self.compute_cost(choice) <= self.capacity
 
-    def assign(self, choice: np.ndarray) -> np.ndarray:
-        """By target, its closest available transfer; -1 where it has none or is supervised."""
-        edges = np.flatnonzero(choice[self.edge_items].all(axis=1) & ~choice[self.target_items][self.edge_targets])
-        edges = edges[self.distances[edges].argsort(kind="stable")]
-        targets, first = np.unique(self.edge_targets[edges], return_index=True)
-        assigned = np.full(len(self.targets), -1)
-        assigned[targets] = edges[first]
-        return assigned
+    @cached_property
+    def _ranked_transfers(self) -> np.ndarray:
+        """(ranks, targets): each target's transfers, closest first, padded with at least one -1."""
+        counts = np.bincount(self.edge_targets, minlength=len(self.targets))
+        is_transfer = np.arange(counts.max(initial=0) + 1) < counts[:, None]
+        distances = np.full(is_transfer.shape, np.inf)
+        distances[is_transfer] = self.distances
+        return np.where(is_transfer, distances.argsort(kind="stable") + (counts.cumsum() - counts)[:, None], -1).T
 
-    def compute_objective(self, choice: np.ndarray, scored_by: Problem | None = None) -> float:
-        """Infinite if a target is left uncovered. With `scored_by`, the assigned transfers pay its penalties."""
-        edges = self.assign(choice)[~choice[self.target_items]]
-        return math.inf if (edges < 0).any() else math.fsum((scored_by or self).penalties[edges])
+    def assign(self, choices: np.ndarray) -> np.ndarray:
+        """(..., targets): each target's closest available transfer; -1 where it has none or is supervised."""
+        ranked, by_item = self._ranked_transfers, np.ascontiguousarray(choices.reshape(-1, len(self.costs)).T)
+        last_rank, is_supervised = len(ranked) - 1, by_item[self.target_items]
+        # The highest priority among a target's available transfers gives the first of them, quicker than argmax does.
+        priorities = np.arange(last_rank, 0, -1, dtype=np.min_scalar_type(last_rank))[:, None, None]
+        best, pending = np.zeros(is_supervised.shape, priorities.dtype), np.arange(by_item.shape[1])
+        for start in range(0, last_rank, RANKS_PER_STEP):
+            ranks, chosen = slice(start, min(start + RANKS_PER_STEP, last_rank)), by_item.take(pending, axis=1)
+            is_available = reduce(
+                np.logical_and, (chosen.take(items[ranked[ranks]], axis=0) for items in self.edge_items.T)
+            )
+            best[:, pending] = np.maximum(
+                best[:, pending], (is_available.view(np.uint8) * priorities[ranks]).max(axis=0)
+            )
+            if not len(pending := np.flatnonzero(((best == 0) & ~is_supervised).any(axis=0))):
+                break
+        edges = ranked[last_rank - best * ~is_supervised, np.arange(len(self.targets))[:, None]]
+        return edges.T.reshape(*choices.shape[:-1], len(self.targets))
+
+    def get_assigned_penalties(self, choices: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """(..., targets): the objective's terms under the `edges` of `assign`. Infinite for an uncovered target."""
+        return np.where(choices[..., self.target_items], 0, np.append(self.penalties, np.inf)[edges])
+
+    def compute_objective(self, choice: np.ndarray) -> float:
+        return math.fsum(self.get_assigned_penalties(choice, self.assign(choice)))
 
     def drop_idle_items(self, choice: np.ndarray) -> np.ndarray:
         """Without the items that are not required, hold no target and are no target's source."""
-        useful, edges = self.required.copy(), self.assign(choice)
+        is_needed, edges = self.required.copy(), self.assign(choice)
         assigned: np.ndarray = edges[edges >= 0]
         source_items: np.ndarray = self.edge_items[assigned]  # nested in one expression, mypy takes minutes
-        useful[self.target_items] = True
-        useful[source_items] = True
-        return choice & useful
+        is_needed[self.target_items] = True
+        is_needed[source_items] = True
+        return choice & is_needed
 
     def break_ties(self, choice: np.ndarray) -> np.ndarray:
         """A choice that is no worse, in which the budget that gains nothing goes to the targets of highest weight.
@@ -142,8 +204,8 @@ class Problem:
             "the required states": choice[self.required].all(),
             "the excluded states": self.allowed[choice].all(),
         }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise SolverError(f"The solver's answer breaks {' and '.join(broken)}, so it was discarded.")
+        if violated := [rule for rule, holds in rules.items() if not holds]:
+            raise SolverError(f"The solver's answer breaks {' and '.join(violated)}, so it was discarded.")
         choice, study = self.drop_idle_items(choice), self.study
         edges = {target: edge for target, edge in zip(self.targets, self.assign(choice), strict=True) if edge >= 0}
         sources = study.transfers["sources"].to_numpy()
@@ -169,24 +231,26 @@ class Problem:
 
 def build_problem(study: Study, scenario: Scenario) -> Problem:
     study.require_learned()
-    scenario, states = scenario.resolve_names(study), pd.Index(study.state_names)
+    scenario, states = scenario.resolve_names(study), study.state_names
     _, state_items = np.unique(
         list(study.tasks.values()) if scenario.chooses_tasks(study) else study.state_names, return_inverse=True
     )
     costs = np.bincount(state_items, list(scenario.get_costs(study).values()))
     required, excluded = (
-        np.bincount(state_items, states.isin(names)) > 0 for names in (scenario.require, scenario.exclude)
+        np.bincount(state_items, [state in names for state in states]) > 0
+        for names in (scenario.require, scenario.exclude)
     )
     targets = sorted(set(study.targets) - set(scenario.source_only))
-    target_states = states.get_indexer(pd.Index(targets))
+    target_states = np.array([study.state_indices[target] for target in targets], int)
     target_of_state = np.full(len(states), -1)
     target_of_state[target_states] = range(len(targets))
-    rows, edge_states, source_states = _index_transfers(study)
-    sizes, edge_items = study.transfers["size"].to_numpy()[rows], state_items[source_states[:, : scenario.max_sources]]
+    transfers = _index_transfers(study)
+    sizes, edge_states = transfers.sizes, transfers.target_states
+    edge_items = state_items[transfers.source_states[:, : scenario.max_sources]]
     usable = (sizes == scenario.max_sources) if scenario.exact else (sizes <= scenario.max_sources)
     usable &= (target_of_state[edge_states] >= 0) & ~excluded[edge_items].any(axis=1)
     usable &= (edge_items != state_items[edge_states, None]).all(axis=1)  # a source in the target's own task
-    distances = study.transfers["distance"].to_numpy()
+    rows, distances = transfers.rows, study.transfers["distance"].to_numpy()
     return Problem(
         study=study,
         scenario=scenario,
@@ -212,12 +276,23 @@ def _get_references(study: Study, scenario: Scenario, targets: list[str], distan
     return References(np.full(len(targets), -1), np.zeros(len(targets)))
 
 
+class TransferIndex(NamedTuple):
+    """By transfer, in order of target and size."""
+
+    rows: np.ndarray
+    """In `Study.transfers`."""
+    sizes: np.ndarray
+    target_states: np.ndarray
+    source_states: np.ndarray
+    """(transfers, largest size), padded with the first."""
+
+
 @cache_per_study
-def _index_transfers(study: Study) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of `Study.transfers` by target and size, and the state indices of their targets and padded sources."""
+def _index_transfers(study: Study) -> TransferIndex:
     transfers = study.transfers.sort_values(["target", "size"], kind="stable")
-    indices, width = {state: index for index, state in enumerate(study.state_names)}, study.largest_set
+    indices, width = study.state_indices, study.largest_set
     sources = [
         [indices[source] for source in (*names, *names[:1] * (width - len(names)))] for names in transfers["sources"]
     ]
-    return transfers.index.to_numpy(), transfers["target"].map(indices).to_numpy(), np.array(sources)
+    targets = transfers["target"].map(indices).to_numpy()
+    return TransferIndex(transfers.index.to_numpy(), transfers["size"].to_numpy(), targets, np.array(sources))

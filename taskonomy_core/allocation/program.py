@@ -1,9 +1,9 @@
 """A tight equivalent of Eq. 8 as a sparse matrix, over some of a problem's transfers.
 
-The columns are the items, the included transfers, and for each target a stand-in for all of its other transfers. The
-stand-in needs no source and costs as little as the closest of them, so the program is a relaxation. One linking row
-serves all of a target's transfers that need an item. With whole items the best assignment is whole too, so only the
-items are integer.
+The columns are the items, the included transfers, and for each target a slack for all of its excluded transfers. The
+slack needs no source and costs as little as the closest of them, so the program is a relaxation. One linking row
+serves all of a target's transfers that need an item. With integer items the best assignment is integer too, so its
+variables stay continuous.
 """
 
 import math
@@ -45,14 +45,14 @@ class Program:
         pairs = np.unique(np.arange(len(edges))[:, None] * self.item_count + problem.edge_items[edges])
         pair_edges, pair_items = np.divmod(pairs, self.item_count)
         links, pair_links = np.unique(edge_targets[pair_edges] * self.item_count + pair_items, return_inverse=True)
-        first_link, first_stand_in = 1 + target_count, self.item_count + len(edges)
+        first_link, first_slack = 1 + target_count, self.item_count + len(edges)
         first_cut, items = first_link + len(links), np.arange(self.item_count)
         holds_target = np.isin(items, problem.target_items)
         entries: list[tuple[Any, Any, Any]] = [
             (self.BUDGET_ROW, items, problem.costs),
             (1 + targets, problem.target_items, 1),
             (1 + edge_targets, self.item_count + np.arange(len(edges)), 1),
-            (1 + targets, first_stand_in + targets, 1),
+            (1 + targets, first_slack + targets, 1),
             (first_link + pair_links, self.item_count + pair_edges, 1),
             (first_link + np.arange(len(links)), links % self.item_count, -1),
             *(
@@ -64,18 +64,18 @@ class Program:
             np.concatenate, zip(*(np.broadcast_arrays(*entry) for entry in entries), strict=True)
         )
         self.matrix = sparse.csr_array(
-            (values, (rows, columns)), (first_cut + len(forbidden), first_stand_in + target_count)
+            (values, (rows, columns)), (first_cut + len(forbidden), first_slack + target_count)
         )
         self.matrix.eliminate_zeros()
         self.row_upper = np.r_[math.inf, np.ones(target_count), np.zeros(len(links)), [c.sum() - 1 for c in forbidden]]
         self.row_lower = np.r_[-math.inf, np.ones(target_count), np.full(len(links) + len(forbidden), -math.inf)]
         self.lower_bounds = np.r_[problem.required, np.zeros(len(edges) + target_count)]
 
-    def create_objective(self, problem: Problem, stand_in_penalties: np.ndarray) -> Objective:
-        """A target without a stand-in has an infinite penalty."""
-        has_stand_in, penalties = np.isfinite(stand_in_penalties), problem.penalties[self.included]
-        costs = np.r_[np.zeros(self.item_count), penalties, np.where(has_stand_in, stand_in_penalties, 0)]
-        return Objective(costs, np.r_[problem.allowed, np.ones(len(penalties)), has_stand_in])
+    def create_objective(self, problem: Problem, excluded_edge_bounds: np.ndarray) -> Objective:
+        """`excluded_edge_bounds` is by target, and infinite where no transfer is excluded."""
+        has_slack, penalties = np.isfinite(excluded_edge_bounds), problem.penalties[self.included]
+        costs = np.r_[np.zeros(self.item_count), penalties, np.where(has_slack, excluded_edge_bounds, 0)]
+        return Objective(costs, np.r_[problem.allowed, np.ones(len(penalties)), has_slack])
 
 
 def get_scale(costs: np.ndarray) -> float:

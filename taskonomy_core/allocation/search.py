@@ -1,8 +1,8 @@
 """Finding the optimum with only the transfers that matter.
 
 A target is nearly always reached by one of its few closest transfers, so the program first gets only those and a
-stand-in for the rest. A best choice that gains nothing from a stand-in is the true best. Otherwise the targets that
-gain get more of their transfers, and the program is solved again.
+lower bound for the rest. An optimum in which no target pays only that bound is the true optimum. Otherwise those
+targets get more of their transfers, and the program is solved again.
 """
 
 import math
@@ -12,9 +12,9 @@ from functools import reduce
 import numpy as np
 
 from taskonomy_core.allocation.branching import Relaxation
+from taskonomy_core.allocation.heuristics import fill_budget, order_greedily
 from taskonomy_core.allocation.integer import is_well_scaled, solve_integer_program
 from taskonomy_core.allocation.limits import Limits
-from taskonomy_core.allocation.policies import fill_budget, order_greedily
 from taskonomy_core.allocation.problem import Problem
 from taskonomy_core.allocation.program import Outcome, Program
 from taskonomy_core.errors import SolverError
@@ -33,6 +33,11 @@ class Search:
         self._forbidden: list[np.ndarray] = []
         self._program: Program | None = None
 
+    @property
+    def transfer_count(self) -> int:
+        """Of those in the program."""
+        return int(self._included.sum())
+
     def forbid(self, choice: np.ndarray) -> None:
         self._forbidden.append(choice)
         self._program = None
@@ -45,8 +50,10 @@ class Search:
             if not self._program:
                 self._program = Program(problem, self._included, self._forbidden)
                 self._relaxation = Relaxation(self._program)
-            stand_ins = problem.minimize_by_target(np.where(relevant & ~self._included, problem.penalties, np.inf))
-            objective = self._program.create_objective(problem, stand_ins)
+            excluded_edge_bounds = problem.minimize_by_target(
+                np.where(relevant & ~self._included, problem.penalties, np.inf)
+            )
+            objective = self._program.create_objective(problem, excluded_edge_bounds)
             if may_branch:
                 status, choice, bound = self._relaxation.solve(problem, objective, limits)
             else:
@@ -59,7 +66,7 @@ class Search:
                 if not may_branch or limits.limits_work or limits.remaining_seconds < MIN_INTEGER_SOLVER_SECONDS:
                     return self._choose_unproven(problem, candidates, lower_bound, limits)
                 may_branch = False
-            elif not self._include_more(problem, choice, relevant, stand_ins):
+            elif not self._include_more(problem, choice, relevant, excluded_edge_bounds):
                 gap = problem.compute_objective(choice) - bound
                 if not abs(gap) <= PROOF_TOLERANCE * (np.abs(objective.costs).max(initial=0) or 1):
                     raise SolverError(
@@ -67,19 +74,23 @@ class Search:
                     )
                 return Outcome(status, choice, bound)
 
-    def _include_more(self, problem: Problem, choice: np.ndarray, relevant: np.ndarray, stand_ins: np.ndarray) -> bool:
-        """Whether any target gained from its stand-in. Such a target gets at least twice as many transfers."""
-        paid = np.append(problem.penalties, np.inf)[problem.assign(choice)]
-        gained = np.flatnonzero(~choice[problem.target_items] & (paid > stand_ins))
-        self._included = self._included.copy() if len(gained) else self._included
-        for target in gained:
-            own = problem.edge_targets == target
-            edges = np.flatnonzero(own & relevant & ~self._included)
+    def _include_more(
+        self, problem: Problem, choice: np.ndarray, relevant: np.ndarray, excluded_edge_bounds: np.ndarray
+    ) -> bool:
+        """Whether any target pays more than its bound. Such a target gets at least twice as many transfers."""
+        assigned_penalties = problem.get_assigned_penalties(choice, problem.assign(choice))
+        underestimated = np.flatnonzero(~choice[problem.target_items] & (assigned_penalties > excluded_edge_bounds))
+        self._included = self._included.copy() if len(underestimated) else self._included
+        for target in underestimated:
+            is_incoming = problem.edge_targets == target
+            edges = np.flatnonzero(is_incoming & relevant & ~self._included)
             edges = edges[problem.penalties[edges].argsort(kind="stable")]
-            count = max(self._included[own].sum(), (problem.penalties[edges] <= paid[target]).sum())
+            count = max(
+                self._included[is_incoming].sum(), (problem.penalties[edges] <= assigned_penalties[target]).sum()
+            )
             self._included[edges[:count]] = True
             self._program = None
-        return bool(len(gained))
+        return bool(len(underestimated))
 
     def _choose_unproven(
         self, problem: Problem, candidates: list[np.ndarray], lower_bound: float, limits: Limits
@@ -92,7 +103,7 @@ class Search:
             return is_new and problem.is_affordable(choice) and math.isfinite(problem.compute_objective(choice))
 
         valid = list(filter(is_valid, candidates)) or list(
-            filter(is_valid, fill_budget(problem, order_greedily(problem)[None]))
+            filter(is_valid, fill_budget(problem, order_greedily(problem)))
         )
         if not valid:
             advice = "work limit. Use fewer constraints" if limits.limits_work else "time limit. Give it more time"
@@ -118,5 +129,7 @@ def _select_initial_transfers(problem: Problem) -> np.ndarray:
     closest = np.full((len(problem.targets), len(problem.costs) + 1), np.inf)
     single = problem.is_single & relevant
     closest[problem.edge_targets[single], problem.edge_items[single, 0]] = problem.distances[single]
-    depth = int(min(EXPECTED_HITS * problem.costs.sum() / budget if budget else math.inf, len(problem.costs)))
+    depth = int(
+        min(EXPECTED_HITS * problem.costs[problem.allowed].sum() / budget if budget else math.inf, len(problem.costs))
+    )
     return relevant & (problem.distances <= np.partition(closest, depth, axis=1)[problem.edge_targets, depth])

@@ -10,15 +10,18 @@ import numpy as np
 
 from taskonomy_core.allocation.chance import compare_with_random
 from taskonomy_core.allocation.integer import solve_integer_program
+from taskonomy_core.allocation.lagrangian import reduce_problem
 from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import Problem, build_problem
 from taskonomy_core.allocation.program import Outcome, Program
 from taskonomy_core.allocation.result import Allocation
 from taskonomy_core.allocation.scenario import ScenarioOptions, create_scenario
 from taskonomy_core.allocation.search import Search, SolverTimeoutError, find_undominated
-from taskonomy_core.errors import format_truncated_list
+from taskonomy_core.errors import SolverError, format_truncated_list
 from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.study import Study
+
+MIN_REDUCED_TRANSFERS = 2000  # in the first program; below it, the simplex solver is quicker than the reduction
 
 
 @resolve_study_arguments
@@ -79,7 +82,9 @@ def solve(problem: Problem) -> Allocation:
     ranked: list[Allocation] = []
     while True:
         try:
-            status, choice, _ = outcome = search.solve(problem, limits)
+            status, choice, _ = outcome = (
+                search.solve(problem, limits) if ranked else _find_optimum(problem, search, limits)
+            )
         except SolverTimeoutError:
             if not ranked:
                 raise
@@ -94,6 +99,23 @@ def solve(problem: Problem) -> Allocation:
     if not ranked:
         return _explain_infeasible(problem, limits)
     return replace(ranked[0], alternatives=ranked[1:], against_random=compare_with_random(problem))
+
+
+def _find_optimum(problem: Problem, search: Search, limits: Limits) -> Outcome:
+    """A large problem is reduced first, in at most half of the time. That can remove the next-best choices."""
+    reduction_limits = Limits(limits.deadline - limits.remaining_seconds / 2)
+    if search.transfer_count < MIN_REDUCED_TRANSFERS or not (reduction := reduce_problem(problem, reduction_limits)):
+        return search.solve(problem, limits)
+    try:
+        status, choice, bound = outcome = Search([reduction.problem]).solve(reduction.problem, limits)
+    except SolverTimeoutError:
+        return Outcome("feasible", reduction.incumbent, reduction.lower_bound)
+    if choice is None:
+        raise SolverError("The solver found no solution to a problem that has one, so its answer was discarded.")
+    if status == "optimal":
+        return outcome
+    best = min(reduction.incumbent, choice, key=problem.compute_objective)
+    return Outcome(status, best, max(bound, reduction.lower_bound))
 
 
 def to_allocation(problem: Problem, outcome: Outcome) -> Allocation:
@@ -115,11 +137,11 @@ def _explain_infeasible(problem: Problem, limits: Limits) -> Allocation:
         f"{'exactly' if scenario.exact else 'at most'} {scenario.max_sources} source(s)",
         " minutes" * scenario.in_minutes,
     )
-    is_stranded = ~problem.allowed[problem.target_items] & np.isinf(problem.minimize_by_target(problem.distances))
-    if stranded := [problem.study.labels[target] for target in compress(problem.targets, is_stranded)]:
+    is_unreachable = ~problem.allowed[problem.target_items] & np.isinf(problem.minimize_by_target(problem.distances))
+    if unreachable_targets := [problem.study.labels[target] for target in compress(problem.targets, is_unreachable)]:
         reason = (
-            f"No budget works: {format_truncated_list(stranded)} may not be supervised, and no measured transfer from "
-            f"{sets} that may be leads there. Exclude fewer states or allow other set sizes."
+            f"No budget works: {format_truncated_list(unreachable_targets)} may not be supervised, and no measured "
+            f"transfer from {sets} that may be leads there. Exclude fewer states or allow other set sizes."
         )
         return Allocation("infeasible", reason=reason)
     if problem.is_affordable(problem.required):

@@ -10,6 +10,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from taskonomy_core.allocation.branching import limit_solver_threads
 from taskonomy_core.allocation.chance import compare_with_random
 from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import Problem, build_problem
@@ -86,15 +87,15 @@ def list_choices(problems: Sequence[Problem], sweep_share: float = 1.0) -> np.nd
     outcomes = zip(problems, solve_all(problems, sweep_share), strict=True)
     return np.array(
         [
-            np.zeros_like(one.required) if choice is None else one.drop_idle_items(one.break_ties(choice))
-            for one, (_, choice, _) in outcomes
+            np.zeros_like(problem.required) if choice is None else problem.drop_idle_items(problem.break_ties(choice))
+            for problem, (_, choice, _) in outcomes
         ]
     )
 
 
 def map_sweeps[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """HiGHS releases the interpreter lock, so independent sweeps run side by side."""
-    with ThreadPoolExecutor(os.process_cpu_count()) as executor:
+    """HiGHS releases the interpreter lock, so independent sweeps run in parallel, on one thread each."""
+    with ThreadPoolExecutor(os.process_cpu_count(), initializer=limit_solver_threads) as executor:
         return list(executor.map(function, items))
 
 
@@ -124,7 +125,7 @@ def _solve_grid(study: Study, scenario: Scenario, as_sources: bool) -> dict[tupl
         return create_allocations(list(map(problem.with_budget, budgets)), 0.5 / len(sizes))
 
     columns = zip(sizes, map_sweeps(solve_column, sizes), strict=True)
-    return {(budget, size): one for size, column in columns for budget, one in zip(budgets, column, strict=True)}
+    return {(budget, size): cell for size, column in columns for budget, cell in zip(budgets, column, strict=True)}
 
 
 def describe_grid_caveat(study: Study, scenario: Scenario) -> str:

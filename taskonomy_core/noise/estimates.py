@@ -3,28 +3,35 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+lazy from scipy import special, stats
 
 SIGNIFICANCE_LEVEL = 0.05
 """Of every test, interval and false discovery rate."""
+
+NoiseSource = Literal["seed", "subject", "training sample"]
 
 
 class Noise(NamedTuple):
     """One source of noise: its variance is the sum of squares over the rows."""
 
+    source: NoiseSource
     deviations: np.ndarray
     """(replicates, estimates)"""
     degrees_of_freedom: float
-    is_training_sample: bool = False
 
     @classmethod
-    def from_replicates(cls, replicates: np.ndarray) -> Noise:
+    def from_replicates(cls, source: NoiseSource, replicates: np.ndarray) -> Noise:
         count = len(replicates)
-        return cls((replicates - replicates.mean(axis=0)) / np.sqrt(count * (count - 1)), count - 1)
+        return cls(source, (replicates - replicates.mean(axis=0)) / np.sqrt(count * (count - 1)), count - 1)
+
+    @property
+    def total_variance(self) -> float:
+        """Summed over the estimates."""
+        return float(np.square(self.deviations).sum())
 
     def sum_squared_covariances(self) -> float:
         """Their sum over all pairs of estimates, less what having few replicates adds (Bai and Saranadasa)."""
@@ -47,8 +54,11 @@ class Estimates:
         noise = tuple(part._replace(deviations=linear(part.deviations)) for part in self.noise)
         return Estimates(linear(self.values[None])[0], noise)
 
+    def get_noise(self, source: NoiseSource) -> Noise:
+        return next(part for part in self.noise if part.source == source)
+
     def drop_training_noise(self) -> Estimates:
-        return Estimates(self.values, tuple(part for part in self.noise if not part.is_training_sample))
+        return Estimates(self.values, tuple(part for part in self.noise if part.source != "training sample"))
 
     def take(self, index: np.ndarray | list[int]) -> Estimates:
         return self.map(lambda values: values[:, index])
@@ -61,20 +71,26 @@ class Estimates:
         """Each less the mean of its group."""
         return self.map(lambda values: values - pd.DataFrame(values.T).groupby(groups).transform("mean").to_numpy().T)
 
+    def average(self, groups: np.ndarray) -> Estimates:
+        """The mean of each group, in their sorted order."""
+        return self.map(lambda values: pd.DataFrame(values.T).groupby(groups).mean().to_numpy().T)
+
     @property
     def variance(self) -> np.ndarray:
         return self._compute_variances().sum(axis=0) if self.noise else np.full(len(self.values), np.nan)
 
+    def compute_p(self) -> np.ndarray:
+        """Two-sided, that each estimate is zero. The noise must be known."""
+        standard_errors, degrees = self._pool_noise()
+        return 2 * special.stdtr(degrees, -np.abs(self.values.round(12)) / standard_errors)
+
     def to_frame(self) -> pd.DataFrame:
-        """value, low, high and p. Variances add, with Satterthwaite's degrees of freedom: Clark's min F'."""
+        """value, low, high and p."""
         if not self.noise:
             return pd.DataFrame({"value": self.values, "low": np.nan, "high": np.nan, "p": np.nan})
-        parts = self._compute_variances() + np.finfo(float).eps ** 2
-        variance, degrees = parts.sum(axis=0), np.array([[part.degrees_of_freedom] for part in self.noise])
-        distribution = stats.t(1 / ((parts / variance) ** 2 / degrees).sum(axis=0))
-        margin = distribution.ppf(1 - SIGNIFICANCE_LEVEL / 2) * np.sqrt(variance)
-        p = 2 * distribution.sf(np.abs(self.values.round(12)) / np.sqrt(variance))
-        return pd.DataFrame({"value": self.values, "low": self.values - margin, "high": self.values + margin, "p": p})
+        standard_errors, degrees = self._pool_noise()
+        margin, values = special.stdtrit(degrees, 1 - SIGNIFICANCE_LEVEL / 2) * standard_errors, self.values
+        return pd.DataFrame({"value": values, "low": values - margin, "high": values + margin, "p": self.compute_p()})
 
     def test(self) -> pd.DataFrame:
         """`to_frame`, and which estimates differ from zero, with false discoveries among them controlled."""
@@ -102,6 +118,12 @@ class Estimates:
         shifts = (rng.standard_normal((count, len(part.deviations))) @ part.deviations for part in self.noise)
         return sum(shifts, np.tile(self.values, (count, 1)))
 
+    def _pool_noise(self) -> tuple[np.ndarray, np.ndarray]:
+        """Standard errors from the summed variances, and Satterthwaite's degrees of freedom: Clark's min F'."""
+        parts = self._compute_variances() + np.finfo(float).eps ** 2
+        variance, degrees = parts.sum(axis=0), np.array([[part.degrees_of_freedom] for part in self.noise])
+        return np.sqrt(variance), 1 / ((parts / variance) ** 2 / degrees).sum(axis=0)
+
     def _compute_variances(self) -> np.ndarray:
         return np.array([np.square(part.deviations).sum(axis=0) for part in self.noise])
 
@@ -109,5 +131,5 @@ class Estimates:
 def find_discoveries(p: pd.Series) -> pd.Series:
     """Benjamini and Hochberg's; missing where there is no p."""
     known = p.dropna()
-    found = stats.false_discovery_control(known) <= SIGNIFICANCE_LEVEL if len(known) else []
-    return pd.Series(found, known.index, dtype="boolean").reindex(p.index)
+    is_significant = stats.false_discovery_control(known) <= SIGNIFICANCE_LEVEL if len(known) else []
+    return pd.Series(is_significant, known.index, dtype="boolean").reindex(p.index)

@@ -45,16 +45,17 @@ def compute_measurements(study: Study) -> Measurements:
     models = table.index.to_frame(index=False)
     models = models.assign(size=models["sources"].map(len))
     by_seed, by_subject = table.to_numpy().T, _compute_by_subject(study, table.index)
-    noise: list[Noise] = []
+    means, noise = np.nanmean(by_seed, axis=0), []
     if not (reason := _explain_unknown_noise(study, table, by_subject)):
-        noise.append(Noise.from_replicates(by_seed))
+        noise.append(Noise.from_replicates("seed", by_seed))
         # With folds, repeats differ in their held-out subjects too. Counting those twice covers the part of the
         # training noise that depends on the target, much as the correction of Nadeau and Bengio does.
-        noise += [] if by_subject is None else [Noise.from_replicates(by_subject)]
-        noise += estimate_training_noise(study, models, by_seed, by_subject)
-    return Measurements(models, by_seed, by_subject, Estimates(np.nanmean(by_seed, axis=0), tuple(noise)), reason)
+        noise += [] if by_subject is None else [Noise.from_replicates("subject", by_subject)]
+        noise += estimate_training_noise(study, models, by_seed, Estimates(means, tuple(noise)))
+    return Measurements(models, by_seed, by_subject, Estimates(means, tuple(noise)), reason)
 
 
+@cache_per_study
 def get_transfer_estimates(study: Study) -> Estimates:
     """Row for row with `Study.transfers`."""
     study.require_learned()

@@ -145,9 +145,7 @@ def _fit_slope(measured: Estimates, predicted: Estimates) -> float:
     """Least squares, less what noise adds to each sum: it would flatten the slope."""
 
     def compute_product(first: Estimates, second: Estimates) -> float:
-        noise = (
-            np.vdot(one.deviations, other.deviations) for one, other in zip(first.noise, second.noise, strict=True)
-        )
+        noise = (np.vdot(part.deviations, second.get_noise(part.source).deviations) for part in first.noise)
         return float(first.values @ second.values - sum(noise))
 
     spread = compute_product(predicted, predicted)
@@ -224,7 +222,7 @@ def _test_working_memory(study: Study) -> Finding:
     resamples = estimates.draw_resamples(ALLOCATION_RESAMPLES if is_noise_known(study) else 0)
 
     def compute_excess_shares(size: int) -> np.ndarray:
-        """For the study itself, and then for the resamples whose turn this set size is."""
+        """For the study itself, and then for the resamples that are assigned to this set size."""
         base = build_problem(study, Scenario(budget=0, max_sources=size))
         problems = list(map(base.with_distances, [estimates.values, *resamples[size - 1 :: len(sizes)]]))
         sweep = [problem.with_budget(budget) for budget in budgets for problem in problems]
@@ -238,7 +236,10 @@ def _test_working_memory(study: Study) -> Finding:
         return counts @ is_memory / counts.sum(axis=1) - is_memory.mean()
 
     by_size = map_sweeps(compute_excess_shares, sizes)
-    effect, shares = float(np.mean([own for own, *_ in by_size])), np.concatenate([one[1:] for one in by_size])
+    effect, shares = (
+        float(np.mean([values[0] for values in by_size])),
+        np.concatenate([values[1:] for values in by_size]),
+    )
     if not len(shares):
         return Finding(effect)
     low, high = np.quantile(shares, [SIGNIFICANCE_LEVEL / 2, 1 - SIGNIFICANCE_LEVEL / 2]).tolist()
@@ -271,13 +272,15 @@ CLAIMS = [
     ),
     Claim(
         "The composition of a set matters",
-        "The residuals from Eq. 9 with a fitted slope, centred within target and set size, beyond their noise, in "
-        "units of the spread between a target's sources.",
+        "How far a set's distance is from the mean of its members' own distances (the paper's Eq. 9, here with a "
+        "fitted slope), centred within target and set size, beyond noise, in units of the spread between a target's "
+        "sources.",
         _test_composition,
     ),
     Claim(
         "Working-memory states are allocated most",
-        "Their share of the supervised states over the grid of Fig. 4A less their share of all states, over resamples.",
+        "Their share of the supervised states less their share of all states, over the grid of budgets and set sizes "
+        "of the paper's Fig. 4A, and over resamples.",
         _test_working_memory,
     ),
 ]

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from taskonomy_core.allocation.policies import RANDOM, compute_objectives, fill_budget, list_orders
-from taskonomy_core.allocation.problem import BUDGET_TOLERANCE, build_problem
+from taskonomy_core.allocation.heuristics import fill_budget
+from taskonomy_core.allocation.policies import RANDOM, list_orders
+from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.scenario import AllocationOptions, Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import (
     equalize_difficulty,
@@ -141,17 +142,13 @@ def score_policies(study: Study, scenario: Scenario) -> PolicyScores:
         problems = list(map(choosing.with_budget, budgets))
         choices = {OPTIMUM: list_choices(problems, 0.75)[:, None]}
         choices |= {
-            name: np.array([fill_budget(one, orders) for one in problems])
+            name: np.array([fill_budget(problem, orders) for problem in problems])
             for name, orders in list_orders(choosing).items()
         }
-        scores = {}
+        scores, capacities = {}, np.array([[problem.capacity] for problem in problems])
         for name, chosen in choices.items():
-            objectives = compute_objectives(choosing, chosen.reshape(-1, len(base.costs)), scoring).reshape(
-                chosen.shape[:2]
-            )
-            scores[name] = np.where(
-                chosen @ base.costs <= np.array(budgets)[:, None] * (1 + BUDGET_TOLERANCE), objectives, np.inf
-            )
+            objectives = scoring.get_assigned_penalties(chosen, choosing.assign(chosen)).sum(axis=2)
+            scores[name] = np.where(chosen @ base.costs <= capacities, objectives, np.inf)
         return scores
 
     by_fold = map_sweeps(score_fold, folds) if budgets else [{OPTIMUM: np.empty((0, 1))}]

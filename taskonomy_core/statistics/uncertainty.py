@@ -81,14 +81,14 @@ def compute_source_strengths(study: Study) -> pd.DataFrame:
         return pd.DataFrame(columns=["value", "low", "high", "p", "distinct", "behind_best"])
     sources, groups = np.unique(pairs["source"], return_inverse=True)
     singles = compute_affinity_estimates(study).take(pairs.index.to_numpy())
-    means = singles.map(lambda values: pd.DataFrame(values.T).groupby(groups).mean().to_numpy().T)
+    means = singles.average(groups)
     table = means.test().assign(behind_best=compare_with_best(means, int(means.values.argmax())))
     return table.set_axis(pd.Index(sources, name="source")).sort_values("value", ascending=False)
 
 
 def compare_with_best(estimates: Estimates, best: int) -> pd.Series:
-    """Which estimates can be told from one of them. That one was picked as the best, which flatters it a little."""
+    """Which estimates can be told from one of them. That one was picked as the best, so it has selection bias."""
     p = estimates.map(lambda values: values - values[:, [best]]).to_frame()["p"]
-    found = find_discoveries(p.drop(best)).reindex(p.index)
-    found[best] = False if estimates.noise else pd.NA
-    return found
+    is_significant = find_discoveries(p.drop(best)).reindex(p.index)
+    is_significant[best] = False if estimates.noise else pd.NA
+    return is_significant

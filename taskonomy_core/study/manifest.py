@@ -55,6 +55,8 @@ class DataSummary(BaseModel):
     """Whether some runs came low-pass filtered, in which case only region masks were used."""
     dropped: dict[str, int]
     fingerprint: str
+    sketch: tuple[float, ...] = ()
+    """Random projections of the windows, which tell other data from another processor's rounding."""
 
     @property
     def subjects(self) -> int:

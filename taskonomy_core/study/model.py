@@ -64,6 +64,10 @@ class Study:
         return self.states["state"].tolist()
 
     @cached_property
+    def state_indices(self) -> dict[str, int]:
+        return {state: index for index, state in enumerate(self.state_names)}
+
+    @cached_property
     def labels(self) -> dict[str, str]:
         return dict(zip(self.state_names, self.states["label"], strict=True))
 

@@ -1,73 +1,26 @@
 import itertools
 import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import highspy
 import numpy as np
 import pandas as pd
 import pulp
 import pytest
 
+from benchmarks.common import create_large_table
 from taskonomy_core import SolverError, TaskonomyError, allocate, load_study
-from taskonomy_core.allocation import Scenario, branching, policies, sweeps
+from taskonomy_core.allocation import Scenario, branching, heuristics, lagrangian, policies, search, solve, sweeps
 from taskonomy_core.allocation.branching import Relaxation
+from taskonomy_core.allocation.limits import Limits
 from taskonomy_core.allocation.problem import build_problem
 from taskonomy_core.allocation.program import Outcome
+from tests.core.enumeration import create_study, draw_options, draw_table, enumerate_choices
 from tests.support import create_table_study, get_shared_path
 
 HAND = {("a", "b"): 1.5, ("a", "c"): 1.4, ("a", "bc"): 1.1, ("b", "a"): 1.2, ("b", "c"): 1.7, ("c", "a"): 1.3}
-
-
-def enumerate_choices(
-    distances, budget, max_sources, exact=False, require=(), exclude=(), source_only=(), weights=None, costs=None
-):
-    """Every valid set of supervised states with its objective, straight from the definition."""
-    states = sorted({state for target, sources in distances for state in (target, *sources)})
-    targets = {target for target, _ in distances} - set(source_only)
-    choices = {}
-    for size in range(len(states) + 1):
-        for chosen in map(frozenset, itertools.combinations(states, size)):
-            spent = sum((costs or {}).get(state, 1) for state in chosen)
-            if spent > budget + 1e-9 or not chosen >= set(require) or chosen & set(exclude):
-                continue
-            options = {
-                target: [
-                    distance
-                    for (end, sources), distance in distances.items()
-                    if end == target
-                    and set(sources) <= chosen
-                    and (len(sources) == max_sources if exact else len(sources) <= max_sources)
-                ]
-                for target in targets - chosen
-            }
-            if all(options.values()):
-                choices[chosen] = sum((weights or {}).get(target, 1) * min(found) for target, found in options.items())
-    return choices
-
-
-def draw_table(rng):
-    states = "abcdefg"[: rng.randint(2, 7)]
-    spread, density = rng.choice([1, 1e-2, 1e-5, 1e-8, 0]), rng.choice([0.15, 0.5, 1])
-    return {("a", "b"): 1.0} | {
-        (target, "".join(sources)): 1 + spread * (rng.random() - 0.2 * size)
-        for target in states
-        for size in (1, 2, 3)
-        for sources in itertools.combinations(states.replace(target, ""), size)
-        if rng.random() < density
-    }
-
-
-def draw_options(rng, states):
-    shuffled = rng.sample(states, len(states))
-    options = {
-        "exact": True,
-        "require": shuffled[:1],
-        "exclude": shuffled[1 : rng.randint(2, 3)],
-        "source_only": rng.sample(states, 1),
-        "weights": {state: rng.choice([0, 0.5, 3]) for state in rng.sample(states, 2)},
-        "costs": {state: rng.choice([0, 0.1, 0.2, 2.5]) for state in rng.sample(states, 2)},
-    }
-    return {name: value for name, value in options.items() if rng.random() < 0.3}
 
 
 def test_hand_worked_case():
@@ -78,16 +31,24 @@ def test_hand_worked_case():
     assert allocate(create_table_study(HAND), budget=2, max_sources=1).supervised == ["a", "c"]
 
 
-@pytest.mark.parametrize("max_nodes", [1000, 0], ids=["branching", "integer solver"])
-def test_agrees_with_enumeration(monkeypatch, max_nodes):
-    monkeypatch.setattr(branching, "MAX_NODES", max_nodes)
-    rng, statuses = random.Random(0), []
-    for _ in range(250):
+@pytest.fixture(scope="module")
+def random_cases():
+    rng, cases = random.Random(0), []
+    for index in range(250):
         distances = draw_table(rng)
-        study = create_table_study(distances)
+        study = (create_study if index % 10 else create_table_study)(distances)
         budget, max_sources = rng.randint(0, len(study.state_names)), rng.randint(1, 3)
         options = draw_options(rng, study.state_names)
         choices = enumerate_choices(distances, budget, max_sources, **options)
+        cases.append((distances, study, budget, max_sources, options, choices))
+    return cases
+
+
+@pytest.mark.parametrize("max_nodes", [1000, 0], ids=["branching", "integer solver"])
+def test_agrees_with_enumeration(monkeypatch, random_cases, max_nodes):
+    monkeypatch.setattr(branching, "MAX_NODES", max_nodes)
+    statuses = []
+    for distances, study, budget, max_sources, options, choices in random_cases:
         found = allocate(study, budget, max_sources, **options)
         statuses.append(found.status)
         if choices:
@@ -107,11 +68,63 @@ def test_agrees_with_enumeration(monkeypatch, max_nodes):
     assert 50 < statuses.count("infeasible") < 200
 
 
+def test_the_lagrangian_bound_holds_and_its_reduction_keeps_every_optimum(random_cases, monkeypatch):
+    monkeypatch.setattr(lagrangian, "MAX_ITERATIONS", 40)
+    reduced_count = tight_count = 0
+    for _, study, budget, max_sources, options, choices in random_cases:
+        problem = build_problem(study, Scenario(budget=budget, max_sources=max_sources, **options))
+        if not (reduction := lagrangian.reduce_problem(problem, Limits())):
+            continue
+        names, optimum = np.sort(study.state_names), min(choices.values())
+        assert frozenset(names[reduction.incumbent]) in choices
+        assert reduction.lower_bound <= optimum + 1e-11
+        for chosen in (chosen for chosen, objective in choices.items() if objective == optimum):
+            choice = np.isin(names, list(chosen))
+            assert (reduction.problem.required <= choice).all() and (choice <= reduction.problem.allowed).all()
+            assert reduction.problem.compute_objective(choice) == pytest.approx(optimum, abs=1e-11)
+        reduced_count += len(reduction.problem.rows) < len(problem.rows)
+        tight_count += reduction.lower_bound > problem.compute_lower_bound() + 1e-6
+    assert reduced_count > 50 and tight_count > 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_reduced_table_has_the_same_optimum_and_alternatives(monkeypatch, seed):
+    study = load_study(create_large_table(40, random_seed=seed))
+    options = {"weights": {"state003": 3}, "costs": {"state005": 0.5}, "require": ["state007"]} if seed % 2 else {}
+    expected = allocate(study, 3, 3, alternatives=1, **options)
+    monkeypatch.setattr(solve, "MIN_REDUCED_TRANSFERS", 0)
+    assert allocate(study, 3, 3, alternatives=1, **options) == expected
+    monkeypatch.setattr(Relaxation, "solve", lambda *_: Outcome("feasible", None, -math.inf))
+    monkeypatch.setattr(search, "MIN_INTEGER_SOLVER_SECONDS", math.inf)
+    unproven = allocate(study, 3, 3, **options)
+    assert unproven.objective - unproven.gap <= expected.objective + 1e-11 <= unproven.objective + 2e-11
+    assert options or unproven.gap < 0.05  # with a fractional cost, the relaxation spends the remainder of the budget
+
+
+def test_swaps_leave_the_greedy_choice_for_the_best_pair():
+    problem = build_problem(create_study(HAND), Scenario(budget=2, max_sources=2))
+    greedy = heuristics.fill_budget(problem, heuristics.order_greedily(problem))[0]
+    assert (greedy.tolist(), heuristics.improve_by_swaps(problem, greedy, Limits()).tolist()) == ([1, 0, 1], [0, 1, 1])
+
+
+def test_the_solvers_of_parallel_sweeps_have_one_thread():
+    def run_with_two_threads():
+        """HiGHS refuses a thread count other than that of the calling thread's scheduler."""
+        highs = highspy.Highs()
+        highs.setOptionValue("output_flag", False)
+        highs.setOptionValue("threads", 2)
+        return highs.run()
+
+    with ThreadPoolExecutor(1) as executor:
+        assert executor.submit(run_with_two_threads).result() == highspy.HighsStatus.kOk
+    assert sweeps.map_sweeps(lambda _: run_with_two_threads(), [0]) == [highspy.HighsStatus.kError]
+
+
 def test_next_best_solutions_agree_with_enumeration():
     rng, compared = random.Random(1), 0
     for _ in range(60):
         distances = draw_table(rng)
-        study = create_table_study(distances)
+        study = create_study(distances)
         if study.targets == study.state_names:
             expected = sorted(enumerate_choices(distances, 3, 2).values())[1:4]
             found = allocate(study, 3, 2, alternatives=3).alternatives
@@ -226,11 +239,11 @@ def test_random_choices_keep_the_rules_and_are_scored_as_enumeration_scores_them
     study = create_table_study(distances)
     rules = {"require": ["a"], "exclude": ["b"], "costs": {"c": 2}, "weights": {"d": 2}}
     problem = build_problem(study, Scenario(budget=3, max_sources=2, **rules))
-    choices = policies.fill_budget(problem, policies.list_orders(problem)[policies.RANDOM])
+    choices = heuristics.fill_budget(problem, policies.list_orders(problem)[policies.RANDOM])
     valid = enumerate_choices(distances, 3, 2, **rules)
     expected = [valid[frozenset(np.sort(study.state_names)[row])] for row in choices]
     assert len(set(expected)) > 1
-    assert policies.compute_objectives(problem, choices, problem) == pytest.approx(expected)
+    assert problem.get_assigned_penalties(choices, problem.assign(choices)).sum(axis=1) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -247,7 +260,7 @@ def test_greedy_coverage_takes_the_best_next_state(seed):
     objectives = enumerate_choices(distances, 5, 2)
     for budget in range(1, 5):
         chosen = min((chosen | {state} for state in set("abcde") - chosen), key=objectives.__getitem__)
-        order = policies.order_greedily(build_problem(study, Scenario(budget=budget, max_sources=2)))
+        order = heuristics.order_greedily(build_problem(study, Scenario(budget=budget, max_sources=2)))[0]
         assert {"abcde"[item] for item in order[:budget]} == chosen
 
 
@@ -271,9 +284,10 @@ def test_leaving_out_far_transfers_never_changes_the_optimum(seed):
         for s in itertools.combinations(names, k)
         if t not in s and rng.random() < 0.8 / k**2
     }
+    study, choices = create_study(distances), enumerate_choices(distances, 8, 2)
     for budget in (3, 5, 8):
-        found = allocate(create_table_study(distances), budget, 2, alternatives=2)
-        expected = sorted(enumerate_choices(distances, budget, 2).values())[:3]
+        found = allocate(study, budget, 2, alternatives=2)
+        expected = sorted(value for chosen, value in choices.items() if len(chosen) <= budget)[:3]
         assert [choice.objective for choice in (found, *found.alternatives)] == pytest.approx(expected)
 
 
@@ -290,4 +304,4 @@ def test_a_sweep_on_one_program_agrees_with_enumeration():
     expected = [
         min(enumerate_choices(dict(zip(keys, v, strict=True)), budget, 2).values(), default=None) for v, budget in cases
     ]
-    assert [one.objective for one in found] == pytest.approx(expected, abs=1e-11)
+    assert [allocation.objective for allocation in found] == pytest.approx(expected, abs=1e-11)

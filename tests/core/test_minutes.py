@@ -6,7 +6,6 @@ import random
 from collections import Counter
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 
 from precompute.datasets import hcp
@@ -18,29 +17,33 @@ from taskonomy_core.plotting.allocation_frequency import compute_allocation_freq
 from taskonomy_core.plotting.minutes_curve import compute_minutes_figure
 from taskonomy_core.plotting.stability import compute_stability_figure
 from taskonomy_core.reporting.methods import describe_methods
-from tests.core.test_allocation import draw_options, draw_table, enumerate_choices
+from tests.core.enumeration import create_study, draw_options, draw_table, enumerate_choices
 from tests.core.test_excess import get_best_distances
 from tests.support import create_table_study, run_cli
 
 
 def create_task_study(distances, tasks):
     """Every target's own distance is 1."""
-    study = create_table_study(distances | {(target, target): 1.0 for target, _ in distances})
-    own = pd.DataFrame(
-        {"seed": 0, "kind": "gold", "target": study.targets, "sources": [[]] * len(study.targets), "distance": 1.0}
-    )
-    rows = pd.concat([study.distances.query("kind == 'transfer'"), own], ignore_index=True)
-    return replace(study, distances=rows, states=study.states.assign(task=study.states["state"].map(tasks)))
+    study = create_study(distances, {target: 1.0 for target, _ in distances})
+    return replace(study, states=study.states.assign(task=study.states["state"].map(tasks)))
 
 
-@pytest.mark.parametrize("choose", ["tasks", "states"])
-def test_agrees_with_enumeration_under_every_option(choose):
-    rng, statuses = random.Random(2), Counter()
+@pytest.fixture(scope="module")
+def random_cases():
+    rng, cases = random.Random(2), []
     for _ in range(200):
         distances, tasks = draw_table(rng), {state: rng.choice("WXYZ") for state in "abcdefg"}
         study = create_task_study(distances, tasks)
         task_minutes = {task: rng.choice([0.1, 2, 3.5, 7]) for task in study.task_labels}
         minutes, max_sources, options = rng.uniform(0, 12), rng.randint(1, 3), draw_options(rng, study.state_names)
+        cases.append((distances, tasks, study, task_minutes, minutes, max_sources, options))
+    return cases
+
+
+@pytest.mark.parametrize("choose", ["tasks", "states"])
+def test_agrees_with_enumeration_under_every_option(random_cases, choose):
+    statuses = Counter()
+    for distances, tasks, study, task_minutes, minutes, max_sources, options in random_cases:
         members = {task: {state for state in study.state_names if tasks[state] == task} for task in task_minutes}
         costs = {
             state: task_minutes[tasks[state]] / len(members[tasks[state]]) for state in study.state_names

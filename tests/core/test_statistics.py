@@ -66,7 +66,7 @@ def get_verdicts(study):
 
 def test_one_source_of_noise_gives_students_interval():
     sample = np.array([[1.0], [2.5], [4.0], [3.0]])
-    row = Estimates(sample.mean(axis=0), (Noise.from_replicates(sample),)).to_frame().iloc[0]
+    row = Estimates(sample.mean(axis=0), (Noise.from_replicates("seed", sample),)).to_frame().iloc[0]
     expected = stats.ttest_1samp(sample[:, 0], 0)
     assert (row["low"], row["high"], row["p"]) == pytest.approx((*expected.confidence_interval(), expected.pvalue))
 
@@ -74,7 +74,8 @@ def test_one_source_of_noise_gives_students_interval():
 def test_two_sources_give_welchs():
     first, second = np.random.default_rng(0).standard_normal((2, 9, 1)) * [[[1]], [[3]]]
     difference = Estimates(
-        first[:4].mean(0) - second.mean(0), (Noise.from_replicates(first[:4]), Noise.from_replicates(second))
+        first[:4].mean(0) - second.mean(0),
+        (Noise.from_replicates("seed", first[:4]), Noise.from_replicates("subject", second)),
     )
     expected = stats.ttest_ind(first[:4, 0], second[:, 0], equal_var=False).pvalue
     assert difference.to_frame().loc[0, "p"] == pytest.approx(expected)
@@ -84,7 +85,7 @@ def test_two_sources_give_welchs():
 @pytest.mark.parametrize("sample", [[1.0, 2.5, 4.0, 3.0], [2.0, 3.0]])
 def test_estimates_that_move_as_one_are_jointly_tested_as_one(sample):
     copies = np.outer(sample, [1, -2, 0.5, 3])
-    joint = Estimates(copies.mean(axis=0), (Noise.from_replicates(copies),)).compute_joint_p()
+    joint = Estimates(copies.mean(axis=0), (Noise.from_replicates("seed", copies),)).compute_joint_p()
     assert joint == pytest.approx(2 * stats.ttest_1samp(sample, 0).pvalue)
 
 
@@ -96,7 +97,9 @@ def test_the_joint_test_keeps_its_level_and_finds_a_shift(patterns):
         (rng.standard_normal((3, patterns)) @ shapes, rng.standard_normal((4, patterns)) @ shapes) for _ in range(1500)
     ]
     null = [
-        Estimates(a.mean(axis=0) + b.mean(axis=0), (Noise.from_replicates(a), Noise.from_replicates(b)))
+        Estimates(
+            a.mean(axis=0) + b.mean(axis=0), (Noise.from_replicates("seed", a), Noise.from_replicates("subject", b))
+        )
         for a, b in draws
     ]
     assert 0.01 < np.mean([estimates.compute_joint_p() <= 0.05 for estimates in null]) < 0.05
