@@ -98,7 +98,7 @@ def show_numbers(study: Study, rows: pd.DataFrame, name: str) -> None:
 def show_figure(session: Session, name: str) -> DeltaGenerator:
     """A figure's answer, chart and numbers. Returns the container for its controls, between the last two."""
     with st.spinner("Computing"):
-        data = session.view.apply(FIGURES[name].compute, session.study)
+        data = session.view.compute_figure(name, session.study)
     show_answer(data.answer, key=f"-{name}")
     show_chart(FIGURES[name].drawing.draw_plotly(session.study, data), name, data.caption)
     controls = st.container()

@@ -1,8 +1,10 @@
 """`taskonomy allocate`, `taskonomy export` and `taskonomy compare`"""
 
+import gc
 import json
 import tempfile
 import textwrap
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +22,7 @@ lazy from taskonomy_core.allocation.sweeps import compute_total_cost
 lazy from taskonomy_core.allocation.wording import MINUTES_PURPOSE, get_objective_name
 lazy from taskonomy_core.errors import UnavailableError
 lazy from taskonomy_core.reporting.archive import build_bundle, check_bundle_destination
+lazy from taskonomy_core.reporting.rendering import GC_THRESHOLD
 lazy from taskonomy_core.statistics.extra_error import (
     compute_target_seconds,
     describe_target_data,
@@ -32,7 +35,7 @@ lazy from taskonomy_core.text import parse_amounts
 
 from ..flags import translate_parameters
 from .options import combine_options, split_commas
-from .plan import map_weight_option, protocol_options
+from .plan import LINE_WIDTH, map_weight_option, protocol_options
 
 table_options = combine_options(
     click.option(
@@ -75,7 +78,6 @@ constraint_options = combine_options(
     ),
 )
 BUDGET_HELP = "How many states may be supervised or, with --cost, their total cost."
-LINE_WIDTH = 100
 SOURCES_HELP = "The largest set of sources for one target."
 
 
@@ -202,20 +204,30 @@ def export(out: Path, other: Path | None, **options: Any) -> None:
     if "budget" in given and "minutes" in given:
         raise click.UsageError("Give --budget or --minutes, not both.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    bar = tqdm(total=1, bar_format="{desc:<32} {percentage:3.0f}%|{bar}| {elapsed}", delay=3, leave=False)
+    tempfile.TemporaryFile(dir=out.parent).close()  # fails now if the directory is not writable
+    gc.set_threshold(GC_THRESHOLD)
+    with tqdm(
+        total=1, bar_format="{desc:<62} {percentage:3.0f}%|{bar}| {elapsed}", delay=3, leave=False, miniters=0
+    ) as bar:
 
-    def show_progress(share: float, title: str) -> None:
-        bar.set_description_str(title, refresh=False)
-        bar.update(share - bar.n)
+        def show_progress(share: float, text: str) -> None:
+            bar.set_description_str(text, refresh=False)
+            bar.update(share - bar.n)
 
-    with tempfile.TemporaryDirectory(dir=out.parent) as temporary_directory, bar:
         bundle = build_bundle(study, second, on_progress=show_progress, **given)
-        staging = Path(temporary_directory, out.name)
-        staging.write_bytes(bundle.content)
-        staging.replace(out)
+    _write_atomically(out, bundle.content)
     for name, reason in bundle.left_out.items():
         click.echo(f"Left out {name}: {translate_parameters(reason)}", err=True)
     click.echo(f"Wrote {out} with {', '.join([*bundle.figures, 'report.html'])}")
+
+
+def _write_atomically(file: Path, content: bytes) -> None:
+    staging_file = file.with_name(f".bundle-{uuid.uuid4().hex}.tmp")
+    try:
+        staging_file.write_bytes(content)
+        staging_file.replace(file)
+    finally:
+        staging_file.unlink(missing_ok=True)
 
 
 @click.command()

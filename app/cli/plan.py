@@ -76,7 +76,7 @@ def plan(study_path: Path, compare: bool, as_json: bool, **options: Any) -> None
     That no protocol fits is an answer too, with exit status 0.
     """
     study = load_study(study_path)
-    request = create_request(study, **options | {"runs": options["runs"] or None})
+    request = create_request(study, runs=options.pop("runs") or None, **options)
     result = compute_plan(study, request)
     policies = compare_policies(study, request) if compare and result.recovery is not None else None
     if as_json:

@@ -28,7 +28,7 @@ ORDERS = {"paradigm": "Paradigm", "clustering": "Clustering"}
 
 def show_page(session: Session) -> None:
     study, view = session.study, session.view
-    matrix = view.apply(affinity_matrix.compute_affinity_matrix, study)
+    matrix = affinity_matrix.compute_affinity_matrix(study, view.measure, view.order, view.mark_noise)
     show_answer(matrix.answer)
     figure_column, side = st.container(key="matrix").columns([3, 1], gap="medium")
     with figure_column:

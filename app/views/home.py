@@ -13,7 +13,7 @@ from taskonomy_core.planning.wording import RECOVERY_DEFINITION, describe_caveat
 from taskonomy_core.plotting.affinity_matrix import describe_affinities
 from taskonomy_core.plotting.baselines import describe_gold_quality
 from taskonomy_core.plotting.set_profiles import describe_sets
-from taskonomy_core.reporting.methods import describe_methods, list_facts
+from taskonomy_core.reporting.methods import describe_methods
 from taskonomy_core.statistics.agreement import describe_reliability
 from taskonomy_core.statistics.replication import (
     compare_halves,
@@ -127,7 +127,7 @@ def _show_details(session: Session) -> None:
     manifest = study.manifest
     st.subheader("This study", anchor=False)
     left, right = st.columns(2, gap="large")
-    left.markdown("  \n".join(f"**{name}:** {escape_markdown(value)}" for name, value in list_facts(study).items()))
+    left.markdown("  \n".join(f"**{name}:** {escape_markdown(value)}" for name, value in study.list_facts().items()))
     with right:
         for text in filter(None, [manifest.description, *study.notes]):
             st.markdown(format_message(text))

@@ -31,7 +31,7 @@ def show_page(session: Session) -> None:
 
 
 def _show_profiles(session: Session) -> None:
-    profiles = session.view.apply(set_profiles.compute_set_profiles, session.study)
+    profiles = set_profiles.compute_set_profiles(session.study, session.view.mark_noise)
     show_answer(profiles.answer)
     st.caption("Compare cells along a row only: columns are not shared between targets. Click a row for its details.")
     on_click = partial(_select_row, session, profiles.targets)
@@ -53,7 +53,7 @@ def _select_row(session: Session, targets: list[str]) -> None:
 
 def _show_target(session: Session) -> None:
     study = session.study
-    subsets = session.view.apply(target_subsets.compute_target_subsets, study)
+    subsets = target_subsets.compute_target_subsets(study, session.view.target)
     show_answer(subsets.answer)
     scroll_to_top()
     show_chart(target_subsets.draw_plotly(study, subsets), "upset", subsets.caption)

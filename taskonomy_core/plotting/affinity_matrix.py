@@ -6,7 +6,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection, QuadMesh
 lazy from matplotlib.colors import to_rgba_array
 lazy from matplotlib.figure import Figure
 lazy from matplotlib.patches import Rectangle
@@ -15,8 +16,7 @@ lazy from scipy.cluster import hierarchy
 from taskonomy_core.affinity import compute_incoming_distance, compute_outgoing_affinity, compute_single_source_matrix
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError, require_choice
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.noise_marks import describe_marks, get_marks
 from taskonomy_core.plotting.options import Measure, Order
 from taskonomy_core.plotting.palette import (
@@ -30,6 +30,7 @@ from taskonomy_core.plotting.palette import (
     get_state_colours,
     sort_by_paradigm,
 )
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     Spec,
@@ -39,6 +40,7 @@ from taskonomy_core.plotting.plotly_tools import (
     create_figure,
     create_hover,
     create_legend_traces,
+    create_missing_layers,
     create_noise_layers,
     create_state_axis,
     escape_html,
@@ -104,7 +106,7 @@ def compute_affinity_matrix(
         return table.pivot(index="target", columns="source", values=column).reindex(index=states, columns=states)
 
     values = pivot(measure).to_numpy(float)
-    tested, against = (
+    test_column, reference_name = (
         ("asymmetry_distinct", "their reverse") if measure == "asymmetry" else ("distinct", "their row's mean")
     )
     strengths = compute_source_strengths(study).reindex(states)
@@ -119,7 +121,7 @@ def compute_affinity_matrix(
         measure=measure,
         states=states,
         values=values,
-        marks=get_marks(pivot(tested), mark_noise, fade=measure != "distance"),
+        marks=get_marks(pivot(test_column), mark_noise, fade=measure != "distance"),
         limits=limits,
         colours=SEQUENTIAL if measure == "distance" else DIVERGING,
         outgoing=compute_outgoing_affinity(study)[states].to_numpy(),
@@ -136,7 +138,7 @@ def compute_affinity_matrix(
             "is distance standardised within a row (Eq. 6). Above: each source's mean outgoing affinity (Eq. 10). "
             "Right: each target's mean incoming distance."
             + (clipping_note if clipped_count else "")
-            + describe_marks(study, mark_noise, table[tested], against, fade=measure != "distance")
+            + describe_marks(study, mark_noise, table[test_column], reference_name, fade=measure != "distance")
         ),
     )
 
@@ -163,10 +165,10 @@ def describe_affinities(study: Study) -> str:
     if not compute_single_source_matrix(study).fillna(0).to_numpy().any():
         return "No source does better than another for any target."
     best, hardest = str(outgoing.idxmax()), str(incoming.idxmax())
-    rivals = (~compute_source_strengths(study)["behind_best"]).sum() - 1
-    doubt = f", though {rivals} of the others cannot be told from it" if rivals > 0 else ""
+    tied_count = (~compute_source_strengths(study)["behind_best"]).sum() - 1
+    tie_clause = f", though {tied_count} of the others cannot be told from it" if tied_count > 0 else ""
     return (
-        f"As a source, {study.full_labels[best]} has the highest mean affinity ({outgoing[best]:+.2f}){doubt}. "
+        f"As a source, {study.full_labels[best]} has the highest mean affinity ({outgoing[best]:+.2f}){tie_clause}. "
         f"{study.full_labels[hardest]} is the target that is hardest to reach (mean distance {incoming[hardest]:.3f})."
     )
 
@@ -187,10 +189,13 @@ def _cluster_states(affinity: pd.DataFrame) -> tuple[list[str], list[tuple[list[
     filled = affinity.fillna(0).to_numpy(copy=True)
     np.fill_diagonal(filled, filled.max(axis=1))  # a state is its own best source
     linkage = hierarchy.linkage(np.hstack([filled, filled.T]), "average", optimal_ordering=True)
-    drawn = hierarchy.dendrogram(linkage, no_plot=True)
+    dendrogram = hierarchy.dendrogram(linkage, no_plot=True)
     # scipy puts leaf i at 5 + 10 i.
-    branches = [([(x - 5) / 10 for x in xs], list(ys)) for xs, ys in zip(drawn["icoord"], drawn["dcoord"], strict=True)]
-    return [affinity.index[leaf] for leaf in drawn["leaves"]], branches
+    branches = [
+        ([(x - 5) / 10 for x in xs], list(ys))
+        for xs, ys in zip(dendrogram["icoord"], dendrogram["dcoord"], strict=True)
+    ]
+    return [affinity.index[leaf] for leaf in dendrogram["leaves"]], branches
 
 
 CLICK_TRACE = 1
@@ -201,18 +206,19 @@ def draw_plotly(study: Study, matrix: AffinityMatrix, selected: tuple[str, str] 
     states, count = matrix.states, len(matrix.states)
     labels = [escape_html(study.labels[state]) for state in states]
     top = 0.76 if matrix.tree else 0.87
-    clickable = count <= MAX_LABELLED_STATES
+    is_clickable = count <= MAX_LABELLED_STATES
     heatmap = {"type": "heatmap", "z": matrix.values, "coloraxis": "coloraxis", "hoverongaps": False}
-    named = f"%{{x}} → %{{y}}<br>{matrix.measure} %{{z:.4g}}<extra></extra>"
-    heatmap |= {"hoverinfo": "skip"} if clickable else {"hovertemplate": named}
-    rows, columns = np.nonzero(np.isfinite(matrix.values) & clickable)
+    heatmap |= {"xgap": int(is_clickable), "ygap": int(is_clickable)}
+    hover_template = f"%{{x}} → %{{y}}<br>{matrix.measure} %{{z:.4g}}<extra></extra>"
+    heatmap |= {"hoverinfo": "skip"} if is_clickable else {"hovertemplate": hover_template}
+    rows, columns = np.nonzero(np.isfinite(matrix.values) & is_clickable)
     lines = [
         f"{labels[c]} → {labels[r]}<br>{matrix.measure} {matrix.values[r, c]:.4g}"
         for r, c in zip(rows, columns, strict=True)
     ]
     colours = get_state_colours(study, states)
     traces: list[Spec] = [
-        heatmap | {"xgap": int(clickable), "ygap": int(clickable)},
+        heatmap,
         create_click_layer(columns.tolist(), rows.tolist(), lines, 400 / count),
         {
             "type": "bar",
@@ -226,11 +232,11 @@ def draw_plotly(study: Study, matrix: AffinityMatrix, selected: tuple[str, str] 
             "mode": "markers",
             "x": matrix.incoming,
             "xaxis": "x2",
-            "marker": {"color": colours, "size": 8 if clickable else 3},
+            "marker": {"color": colours, "size": 8 if is_clickable else 3},
         }
         | create_hover([f"{label}: {value:.4f}" for label, value in zip(labels, matrix.incoming, strict=True)]),
     ]
-    traces += create_noise_layers(matrix.marks)
+    traces += [*create_missing_layers(heatmap), *create_noise_layers(matrix.marks)]
     if matrix.tree:
         xs, ys = ([value for branch in matrix.tree for value in (*branch[side], None)] for side in (0, 1))
         traces.append(
@@ -287,16 +293,7 @@ def draw_matplotlib(study: Study, matrix: AffinityMatrix) -> Figure:
     main, outgoing, incoming = axes["matrix"], axes["outgoing"], axes["incoming"]
     positions, colours = np.arange(len(matrix.states)), get_state_colours(study, matrix.states)
 
-    main.set_facecolor("#D9D9D9")
-    mesh = draw_heatmap(main, matrix.values, matrix.colours, matrix.limits)
-    draw_noise_marks(main, matrix.marks)
-    label_states(main.xaxis, study, matrix.states, rotation=90)
-    label_states(main.yaxis, study, matrix.states)
-    main.set(xlabel="Source", ylabel="Target")
-    palette = get_paradigm_colours(study)
-    for paradigm, start, stop in matrix.blocks if len(palette) > 1 else []:
-        corner, size = (start - 0.5, start - 0.5), stop - start
-        main.add_patch(Rectangle(corner, size, size, fill=False, color=palette[paradigm], linewidth=1.3, clip_on=False))
+    mesh = _draw_matrix(main, study, matrix)
 
     outgoing.bar(positions, matrix.outgoing, color=to_rgba_array(matrix.outgoing_colours, matrix.outgoing_opacities))
     outgoing.axhline(0, color="black", linewidth=0.5)
@@ -316,11 +313,33 @@ def draw_matplotlib(study: Study, matrix: AffinityMatrix) -> Figure:
     figure.colorbar(
         mesh, ax=incoming, label=MEASURE_TITLES[matrix.measure], shrink=0.6, fraction=0.3, pad=0.2, aspect=25
     )
-    draw_paradigm_legend(figure, study)
+    draw_paradigm_legend(main, study)
     return figure
 
 
-@resolve_study_arguments
+def draw_axes(axes: Axes, study: Study, matrix: AffinityMatrix) -> None:
+    """The matrix without its marginal panels and its tree."""
+    axes.figure.colorbar(_draw_matrix(axes, study, matrix), ax=axes, label=MEASURE_TITLES[matrix.measure], shrink=0.6)
+    draw_paradigm_legend(axes, study)
+
+
+def _draw_matrix(axes: Axes, study: Study, matrix: AffinityMatrix) -> QuadMesh:
+    mesh = draw_heatmap(axes, matrix.values, matrix.colours, matrix.limits)
+    draw_noise_marks(axes, matrix.marks)
+    label_states(axes.xaxis, study, matrix.states, rotation=90)
+    label_states(axes.yaxis, study, matrix.states)
+    axes.set(xlabel="Source", ylabel="Target")
+    palette = get_paradigm_colours(study)
+    for paradigm, start, stop in matrix.blocks if len(palette) > 1 else []:
+        corner, size = (start - 0.5, start - 0.5), stop - start
+        axes.add_patch(Rectangle(corner, size, size, fill=False, color=palette[paradigm], linewidth=1.3, clip_on=False))
+    return mesh
+
+
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
+
+
+@define_plot
 def plot_affinity_matrix(
     study: Study,
     *,
@@ -328,23 +347,10 @@ def plot_affinity_matrix(
     order: Order = "paradigm",
     mark_noise: bool = True,
     engine: Engine = "plotly",
+    axes: UserAxes = None,
 ) -> AnyFigure:
     """Plot how well each single source serves each target (Fig. 3A).
 
-    Parameters
-    ----------
-    study : Study
-    measure : {"affinity", "distance", "asymmetry"}, default "affinity"
-    order : {"paradigm", "clustering"}, default "paradigm"
-    mark_noise : bool, default True
-        Mark the cells that can be told from noise.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
+    With `axes`, the matrix is drawn without its marginal panels.
     """
-    return draw_figure(
-        study, compute_affinity_matrix(study, measure, order, mark_noise), engine, draw_plotly, draw_matplotlib
-    )
+    return draw_figure(study, compute_affinity_matrix(study, measure, order, mark_noise), DRAWING, engine, axes)

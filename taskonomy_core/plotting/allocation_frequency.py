@@ -1,7 +1,6 @@
 """Fig. 4C: how often each state is supervised (Eq. 11), beside the two reasons why it may be."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,10 @@ from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.sweeps import count_allocations, describe_grid_caveat, solve_grid
 from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, list_item_labels
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.allocation_grid import ALL_INFEASIBLE
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.plotting.options import create_default_scenario
+from taskonomy_core.plotting.engines import Drawing
 from taskonomy_core.plotting.palette import MAX_LABELLED_STATES, get_opacities, get_state_colours
+from taskonomy_core.plotting.plot_functions import create_allocation_plot
 from taskonomy_core.plotting.plotly_tools import (
     Spec,
     create_annotation,
@@ -82,23 +80,23 @@ def compute_allocation_frequency(study: Study, scenario: Scenario) -> Allocation
     table = table.assign(required=table["state"].isin(scenario.expand_to_items(study, scenario.require)))
     if scenario.chooses_tasks(study):
         table = table.assign(task=table["state"].map(study.tasks))
-    free = table[~table["required"]]
+    optional = table[~table["required"]]
 
-    def describe_leaders(column: str) -> str:
-        max_count = free[column].max()
+    def describe_most_frequent(column: str) -> str:
+        max_count = optional[column].max()
         if not max_count > 0:
             return "none"
-        return (
-            f"{join_with_and(list_item_labels(study, scenario, free.loc[free[column] == max_count, 'state']), 5)} "
-            f"({max_count} of {len(solutions)})"
-        )
+        labels = list_item_labels(study, scenario, optional.loc[optional[column] == max_count, "state"])
+        return f"{join_with_and(labels, 5)} ({max_count} of {len(solutions)})"
 
     required = join_with_and(list_item_labels(study, scenario, scenario.require))
     noun = get_item_noun(study, scenario)
-    together = " Whole tasks are chosen, so the states of a task share their counts." * scenario.chooses_tasks(study)
+    task_note = " Whole tasks are chosen, so the states of a task share their counts." * scenario.chooses_tasks(study)
     subject = f"Apart from the required {required}, supervised" if required else "Supervised"
     reason = "being good sources, or for their weights or costs" if scenario.minimizes_excess else "being good sources"
-    forced = f" Required {noun} are in every solution of both panels, whatever their quality." if required else ""
+    required_note = (
+        f" Required {noun} are in every solution of both panels, whatever their quality." if required else ""
+    )
     omitted = f" The {MAX_LABELLED_STATES} most often chosen are drawn." if len(table) > MAX_LABELLED_STATES else ""
     return AllocationFrequency(
         solutions=len(solutions),
@@ -106,15 +104,15 @@ def compute_allocation_frequency(study: Study, scenario: Scenario) -> Allocation
         table=table,
         answer=(
             f"{describe_grid_caveat(study, scenario)}"
-            f"{subject} most often: {describe_leaders('frequency')}. If all targets were equally hard, and so for "
-            f"{reason} alone: {describe_leaders('frequency_as_source')}."
+            f"{subject} most often: {describe_most_frequent('frequency')}. If all targets were equally hard, and "
+            f"so for {reason} alone: {describe_most_frequent('frequency_as_source')}."
         ),
         caption=(
             f"How often each state is supervised in the {len(solutions)} solutions of the grid. Supervising a state "
             "removes its own distance from the total, so a state can be chosen for being hard to reach as well as "
             "for being a good source. The second panel solves again with every target's distances shifted to one "
-            f"mean, which removes the first reason. Any pale bar cannot be told from zero.{together}{forced}{omitted}"
-            + describe_constraints(study, scenario)
+            f"mean, which removes the first reason. Any pale bar cannot be told from zero."
+            f"{task_note}{required_note}{omitted}" + describe_constraints(study, scenario)
         ),
     )
 
@@ -138,8 +136,8 @@ def draw_plotly(study: Study, frequency: AllocationFrequency) -> go.Figure:
         traces.append(
             mark | {"x": values, "xaxis": f"x{get_axis_suffix(index)}", "marker": marker} | create_hover(lines)
         )
-        counted: Spec = {"range": [0, frequency.solutions]} if column.startswith("frequency") else {}
-        axes[f"xaxis{get_axis_suffix(index)}"] = create_axis(start, stop, showgrid=True, nticks=5, **counted)
+        count_range: Spec = {"range": [0, frequency.solutions]} if column.startswith("frequency") else {}
+        axes[f"xaxis{get_axis_suffix(index)}"] = create_axis(start, stop, showgrid=True, nticks=5, **count_range)
         titles.append(
             create_annotation(
                 title.replace("\n", "<br>"),
@@ -181,37 +179,16 @@ def draw_matplotlib(study: Study, frequency: AllocationFrequency) -> Figure:
         axes.tick_params(left=False)
         axes.grid(axis="x")
     label_states(panels[0].yaxis, study, states)
-    draw_paradigm_legend(figure, study)
+    draw_paradigm_legend(panels[0], study)
     return figure
 
 
-@resolve_study_arguments
-def plot_allocation_frequency(
-    study: Study,
-    budget: float | None = None,
-    max_sources: int | None = None,
-    *,
-    engine: Engine = "plotly",
-    **options: Any,
-) -> AnyFigure:
-    """Plot how often each state is supervised over the grid (Fig. 4C).
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
 
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_allocation_frequency(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        draw_plotly,
-        draw_matplotlib,
-    )
+plot_allocation_frequency = create_allocation_plot(
+    "plot_allocation_frequency",
+    "Plot how often each state is supervised over the grid (Fig. 4C).",
+    compute_allocation_frequency,
+    DRAWING,
+)

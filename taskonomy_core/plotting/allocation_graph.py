@@ -1,14 +1,16 @@
 """Fig. 4B: one allocation as a graph."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.allocation import Allocation, Scenario
+from taskonomy_core.allocation.scenario import AllocationOptions
 from taskonomy_core.allocation.sweeps import require_allocation
 from taskonomy_core.allocation.wording import (
     describe_allocation,
@@ -17,10 +19,10 @@ from taskonomy_core.allocation.wording import (
     describe_set_size,
     tabulate_roles,
 )
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import MAX_LABELLED_STATES, shorten_label
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     Spec,
@@ -87,13 +89,13 @@ def compute_allocation_graph(study: Study, scenario: Scenario) -> AllocationGrap
 
 
 def _thin_labels(nodes: list[Node]) -> list[Node]:
-    """The supervised states whose labels have room."""
-    kept, free_from = [], 0.0
-    for position, node in enumerate(nodes[:-2]):
-        if node.supervised and position >= free_from:
-            kept.append(node)
-            free_from = position + len(nodes) / (1.5 * MAX_LABELLED_STATES)
-    return kept
+    """The supervised states whose labels do not overlap."""
+    labelled, next_free_index = [], 0.0
+    for index, node in enumerate(nodes[:-2]):
+        if node.supervised and index >= next_free_index:
+            labelled.append(node)
+            next_free_index = index + len(nodes) / (1.5 * MAX_LABELLED_STATES)
+    return labelled
 
 
 RING_PIXELS = 170
@@ -120,7 +122,7 @@ def _create_radial_annotation(label: Label) -> Spec:
     """Plotly anchors the box around rotated text, so take the corner of that box that faces the centre."""
     x_anchor = "center" if abs(label.x) < 0.1 else "left" if label.x > 0 else "right"
     y_anchor = "middle" if abs(label.y) < 0.1 else "bottom" if label.y > 0 else "top"
-    across, up = np.abs(np.sin(np.radians(label.degrees))), np.abs(np.cos(np.radians(label.degrees)))
+    sine, cosine = np.abs(np.sin(np.radians(label.degrees))), np.abs(np.cos(np.radians(label.degrees)))
     return create_annotation(
         f"<b>{escape_html(label.text)}</b>" if label.bold else escape_html(label.text),
         label.x,
@@ -129,8 +131,8 @@ def _create_radial_annotation(label: Label) -> Spec:
         yref="y",
         xanchor=x_anchor,
         yanchor=y_anchor,
-        xshift=0 if x_anchor == "center" else -8 * across * np.sign(label.x),
-        yshift=0 if y_anchor == "middle" else -8 * up * np.sign(label.y),
+        xshift=0 if x_anchor == "center" else -8 * sine * np.sign(label.x),
+        yshift=0 if y_anchor == "middle" else -8 * cosine * np.sign(label.y),
         textangle=-label.degrees,
         font={"size": 12},
     )
@@ -138,7 +140,11 @@ def _create_radial_annotation(label: Label) -> Spec:
 
 def draw_matplotlib(study: Study, graph: AllocationGraph) -> Figure:
     figure = create_page(study, ONE_AND_A_HALF_COLUMNS_MM, 135)
-    axes = figure.subplots()
+    draw_axes(figure.subplots(), study, graph)
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, graph: AllocationGraph) -> None:
     draw_graph(axes, graph.drawing, np.zeros(2), min(9.0, 400 / len(graph.drawing.nodes)), 0.9)
     for label in graph.labels:
         side = (
@@ -162,37 +168,22 @@ def draw_matplotlib(study: Study, graph: AllocationGraph) -> Figure:
     extent = 1.1 / (1 - longest_mm / (ONE_AND_A_HALF_COLUMNS_MM / 2 - 3))
     axes.set(xlim=(-extent, extent), ylim=(-extent, extent), aspect="equal")
     axes.set_axis_off()
-    draw_paradigm_legend(figure, study)
-    return figure
+    draw_paradigm_legend(axes, study)
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
+
+
+@define_plot
 def plot_allocation(
     study: Study,
     budget: float | None = None,
     max_sources: int | None = None,
     *,
     engine: Engine = "plotly",
-    **options: Any,
+    axes: UserAxes = None,
+    **options: Unpack[AllocationOptions],
 ) -> AnyFigure:
-    """Plot one allocation as a graph (Fig. 4B).
-
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_allocation_graph(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        draw_plotly,
-        draw_matplotlib,
-    )
+    """Plot one allocation as a graph (Fig. 4B)."""
+    scenario = create_default_scenario(study, budget, max_sources, **options)
+    return draw_figure(study, compute_allocation_graph(study, scenario), DRAWING, engine, axes)

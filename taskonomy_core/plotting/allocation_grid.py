@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,9 @@ from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.sweeps import describe_grid_caveat, solve_grid
 from taskonomy_core.allocation.wording import describe_constraints, get_item_noun, get_objective_name, tabulate_roles
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.plotting.options import create_default_scenario
+from taskonomy_core.plotting.engines import Drawing
 from taskonomy_core.plotting.palette import shorten_label
+from taskonomy_core.plotting.plot_functions import create_allocation_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     create_annotation,
@@ -30,7 +29,7 @@ from taskonomy_core.plotting.ring import GraphLayout, compute_layout, create_gra
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, create_page, draw_paradigm_legend
 
-PITCH = (2.7, 3.1)  # across and down, for graphs of radius 1
+PITCH = (2.7, 3.1)  # in x and y, for graphs of radius 1
 ALL_INFEASIBLE = "None of the grid's budgets has a solution under these constraints."
 
 
@@ -63,7 +62,7 @@ def compute_allocation_grid(study: Study, scenario: Scenario) -> AllocationGrid:
         )
         for (budget, size), allocation in solved.items()
     )
-    distinct = len({tuple(allocation.supervised) for allocation in solved.values()})
+    choice_count = len({tuple(allocation.supervised) for allocation in solved.values()})
     return AllocationGrid(
         row_titles=[f"{budget:g} minutes" if scenario.in_minutes else f"Budget {budget:g}" for budget in budgets],
         column_titles=[
@@ -80,8 +79,8 @@ def compute_allocation_grid(study: Study, scenario: Scenario) -> AllocationGrid:
         ],
         table=table,
         answer=(
-            f"{describe_grid_caveat(study, scenario)}The {len(solved)} solutions of the grid make {distinct} different "
-            f"choices of {get_item_noun(study, scenario)}."
+            f"{describe_grid_caveat(study, scenario)}The {len(solved)} solutions of the grid make {choice_count} "
+            f"different choices of {get_item_noun(study, scenario)}."
         ),
         caption=(
             f"Allocations (Eq. 8) by budget and set size, each with its {get_objective_name(scenario)}. Filled "
@@ -109,30 +108,30 @@ def _wrap_key(study: Study, grid: AllocationGrid, width: int) -> list[str]:
 
 
 def draw_plotly(study: Study, grid: AllocationGrid) -> go.Figure:
-    across, down = PITCH
-    placed = [(cell.drawing, cell.column * across, -cell.row * down) for cell in grid.cells]
+    x_pitch, y_pitch = PITCH
+    positioned = [(cell.drawing, cell.column * x_pitch, -cell.row * y_pitch) for cell in grid.cells]
     on_axes = {"xref": "x", "yref": "y"}
-    notes = [
+    annotations = [
         create_annotation(cell.outcome, x, y - 1.43, font={"size": 11}, **on_axes)
-        for cell, (_, x, y) in zip(grid.cells, placed, strict=True)
+        for cell, (_, x, y) in zip(grid.cells, positioned, strict=True)
     ]
-    notes += [
-        create_annotation(f"<b>{title}</b>", column * across, 1.52, **on_axes)
+    annotations += [
+        create_annotation(f"<b>{title}</b>", column * x_pitch, 1.52, **on_axes)
         for column, title in enumerate(grid.column_titles)
     ]
-    notes += [
-        create_annotation(f"<b>{title}</b>", -1.55, -row * down, textangle=-90, **on_axes)
+    annotations += [
+        create_annotation(f"<b>{title}</b>", -1.55, -row * y_pitch, textangle=-90, **on_axes)
         for row, title in enumerate(grid.row_titles)
     ]
     key = _wrap_key(study, grid, 125)
-    notes += [
+    annotations += [
         create_annotation(
             "<br>".join(map(escape_html, key)), 0, 0, xanchor="left", yanchor="top", align="left", font={"size": 11}
         )
     ]
     numbered = [
-        (x + 1.2 * node.x, y + 1.2 * node.y, number)
-        for layout, x, y in placed
+        (x + 1.2 * node.x, y + 1.2 * node.y, str(number))
+        for layout, x, y in positioned
         for number, node in enumerate(layout.nodes, start=1)
         if key and node.supervised
     ]
@@ -141,7 +140,7 @@ def draw_plotly(study: Study, grid: AllocationGrid) -> go.Figure:
     return create_figure(
         study,
         [
-            *create_graph_traces(study, placed, min(9.0, 400 / len(study.state_names)), 1),
+            *create_graph_traces(study, positioned, min(9.0, 400 / len(study.state_names)), 1),
             style | numbers,
             *create_legend_traces(study),
         ],
@@ -149,20 +148,20 @@ def draw_plotly(study: Study, grid: AllocationGrid) -> go.Figure:
         margin={"l": 4, "r": 4, "t": 34, "b": 16 * len(key)},
         showlegend=True,
         legend=LEGEND_ON_TOP | {"itemclick": False, "itemdoubleclick": False},
-        xaxis=create_axis(visible=False, range=[-1.7, across * len(grid.column_titles) - 1.3]),
-        yaxis=create_axis(visible=False, range=[1.45 - down * len(grid.row_titles), 1.7], scaleanchor="x"),
-        annotations=notes,
+        xaxis=create_axis(visible=False, range=[-1.7, x_pitch * len(grid.column_titles) - 1.3]),
+        yaxis=create_axis(visible=False, range=[1.45 - y_pitch * len(grid.row_titles), 1.7], scaleanchor="x"),
+        annotations=annotations,
     )
 
 
 def draw_matplotlib(study: Study, grid: AllocationGrid) -> Figure:
-    across, down = PITCH
+    x_pitch, y_pitch = PITCH
     nodes = grid.cells[0].drawing.nodes
     key_lines = _wrap_key(study, grid, 145)
     figure = create_page(study, DOUBLE_COLUMN_MM, 22 + 39 * len(grid.row_titles) + 3 * len(key_lines))
     axes = figure.subplots()
     for cell in grid.cells:
-        centre = np.array([cell.column * across, -cell.row * down])
+        centre = np.array([cell.column * x_pitch, -cell.row * y_pitch])
         draw_graph(axes, cell.drawing, centre, min(4.0, 150 / len(nodes)), 0.45)
         axes.text(centre[0], centre[1] - 1.4, cell.outcome, ha="center", va="center", size=6, color="#555555")
         for number, node in enumerate(cell.drawing.nodes if key_lines else [], start=1):
@@ -177,49 +176,28 @@ def draw_matplotlib(study: Study, grid: AllocationGrid) -> Figure:
                     in_layout=False,
                 )
     for column, title in enumerate(grid.column_titles):
-        axes.text(column * across, 1.5, title, ha="center", va="center", weight="bold")
+        axes.text(column * x_pitch, 1.5, title, ha="center", va="center", weight="bold")
     for row, title in enumerate(grid.row_titles):
-        axes.text(-1.55, -row * down, title, ha="center", va="center", rotation=90, weight="bold")
+        axes.text(-1.55, -row * y_pitch, title, ha="center", va="center", rotation=90, weight="bold")
     axes.set(
-        xlim=(-1.7, across * len(grid.column_titles) - 1.35),
-        ylim=(1.4 - down * len(grid.row_titles), 1.7),
+        xlim=(-1.7, x_pitch * len(grid.column_titles) - 1.35),
+        ylim=(1.4 - y_pitch * len(grid.row_titles), 1.7),
         aspect="equal",
         xticks=[],
         yticks=[],
     )
     axes.spines[:].set_visible(False)
     axes.set_xlabel("\n".join(key_lines), size=6)
-    draw_paradigm_legend(figure, study)
+    draw_paradigm_legend(axes, study)
     return figure
 
 
-@resolve_study_arguments
-def plot_allocation_grid(
-    study: Study,
-    budget: float | None = None,
-    max_sources: int | None = None,
-    *,
-    engine: Engine = "plotly",
-    **options: Any,
-) -> AnyFigure:
-    """Plot the allocations for four budgets and every set size (Fig. 4A).
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
 
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_allocation_grid(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        draw_plotly,
-        draw_matplotlib,
-    )
+plot_allocation_grid = create_allocation_plot(
+    "plot_allocation_grid",
+    "Plot the allocations for four budgets and every set size (Fig. 4A).",
+    compute_allocation_grid,
+    DRAWING,
+)

@@ -1,7 +1,6 @@
 """What each budget gains, against simpler policies."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -17,10 +16,9 @@ from taskonomy_core.allocation.wording import (
     get_objective_name,
     prepend_caveat,
 )
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.plotting.options import create_default_scenario
+from taskonomy_core.plotting.engines import Drawing
 from taskonomy_core.plotting.palette import ACCENT, CATEGORIES, GREY
+from taskonomy_core.plotting.plot_functions import create_allocation_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     LIGHT_GREY,
@@ -30,7 +28,7 @@ from taskonomy_core.plotting.plotly_tools import (
     create_hover,
     escape_html,
 )
-from taskonomy_core.statistics.robustness import OPTIMUM, compute_policies
+from taskonomy_core.statistics.robustness import OPTIMUM, score_policies
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, create_page
 
@@ -41,7 +39,7 @@ SCORING = {
         "the optimum can lose. The pools were screened on the loss of all held-out {unit}s."
     ),
     "seeds": "Every policy chooses on one half of the repeats and is scored on the other, both ways round.",
-    "nothing": "The policies are scored on the distances that chose them, so noise flatters the optimum.",
+    "nothing": "The policies are scored on the distances that chose them, so the optimum has selection bias.",
 }
 
 
@@ -55,6 +53,8 @@ class BudgetCurve:
     """The left panel: x, y, label, is_knee."""
     colours: dict[str, str]
     """By policy."""
+    halves: str
+    """A key of `SCORING`."""
     table: pd.DataFrame
     answer: str
     caption: str
@@ -64,12 +64,12 @@ class BudgetCurve:
 
 
 def compute_budget_curve(study: Study, scenario: Scenario) -> BudgetCurve:
-    table = compute_policies(study, scenario)
+    table, halves = score_policies(study, scenario)
     optima = table[table["policy"] == OPTIMUM]
     optimum = table["budget"].map(optima.set_index("budget")["total_distance"])
     above = {f"{name}_above_optimum": table[name] - optimum for name in ("low", "high")}
     table = table.assign(above_optimum=table["total_distance"] - optimum, **above)
-    held_out = "" if table.attrs["halves"] == "nothing" else "held-out "
+    held_out = "" if halves == "nothing" else "held-out "
     score_name = held_out + get_objective_name(scenario)
     return BudgetCurve(
         budget_title="Minutes per subject" if scenario.in_minutes else "Budget",
@@ -78,6 +78,7 @@ def compute_budget_curve(study: Study, scenario: Scenario) -> BudgetCurve:
         curve=pd.DataFrame({"x": optima["budget"], "y": optima["total_distance"], "label": "", "is_knee": False}),
         budget=scenario.budget,
         colours=dict(zip(table["policy"].unique(), CATEGORIES, strict=False)) | {RANDOM: GREY},
+        halves=halves,
         table=table,
         answer=prepend_caveat(
             solve_cached(study, scenario), _describe_policies(table[table["budget"] == scenario.budget], score_name)
@@ -85,7 +86,7 @@ def compute_budget_curve(study: Study, scenario: Scenario) -> BudgetCurve:
         caption=(
             f"Left: the optimum's {score_name} at each budget, with {describe_set_size(scenario)}. Right: how "
             f"much more simpler policies cost, where they cover every target; for {RANDOM_DRAWS} random choices, the "
-            f"median and 5% to 95%. {SCORING[table.attrs['halves']].format(unit=study.split_by)}"
+            f"median and 5% to 95%. {SCORING[halves].format(unit=study.split_by)}"
             + describe_constraints(study, scenario)
         ),
     )
@@ -183,33 +184,12 @@ def draw_matplotlib(study: Study, curve: BudgetCurve) -> Figure:
     return figure
 
 
-@resolve_study_arguments
-def plot_budget_curve(
-    study: Study,
-    budget: float | None = None,
-    max_sources: int | None = None,
-    *,
-    engine: Engine = "plotly",
-    **options: Any,
-) -> AnyFigure:
-    """Plot what each budget gains, and how the optimum compares with simpler policies.
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
 
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_budget_curve(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        draw_plotly,
-        draw_matplotlib,
-    )
+plot_budget_curve = create_allocation_plot(
+    "plot_budget_curve",
+    "Plot what each budget gains, and how the optimum compares with simpler policies.",
+    compute_budget_curve,
+    DRAWING,
+)

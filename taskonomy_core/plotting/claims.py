@@ -2,13 +2,13 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
+from taskonomy_core.noise.measurements import describe_unknown_noise, is_noise_known
 from taskonomy_core.plotting import forest
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.statistics.claim_tests import MIN_EFFECT, NO_TESTABLE_CLAIM, NOT_TESTED
-from taskonomy_core.statistics.measurements import describe_unknown_noise, is_noise_known
 from taskonomy_core.study import Study
 
 NO_EVIDENCE = "These data are generated, so the verdicts are no evidence about the brain."
@@ -24,15 +24,12 @@ def compute_claims_figure(study: Study) -> ForestPlot:
     answer = f"This study can test {len(tested)} of the paper's {len(table)} claims. {verdicts.capitalize()}."
     supported, cells = set(tested.loc[tested["verdict"] == "supported", "claim"]), statistics.intervals(study)
     about_sets = {claim for claim in supported if "set" in claim.split()}
-    for claims, noun, selected in (
-        (about_sets, "set", cells["size"] > 1),
-        (supported - about_sets, "source", cells["size"] == 1),
-    ):
-        if claims and not cells.loc[selected, "distinct"].any():
-            answer += (
-                f" A claim is supported although no single {noun} stands out, because its test pools many small "
-                "effects, while each cell is tested on its own."
-            )
+    groups = {"source": (supported - about_sets, cells["size"] == 1), "set": (about_sets, cells["size"] > 1)}
+    if nouns := [noun for noun, (claims, rows) in groups.items() if claims and not cells.loc[rows, "distinct"].any()]:
+        answer += (
+            f" A claim is supported although no single {' or '.join(nouns)} stands out, because its test combines "
+            "many small effects, while each cell is tested on its own."
+        )
     if study.manifest.provenance in ("surrogate", "simulated"):
         answer += f" {NO_EVIDENCE}"
     caption = (
@@ -45,18 +42,7 @@ def compute_claims_figure(study: Study) -> ForestPlot:
     return ForestPlot(labels, [ACCENT] * len(labels), [ForestPanel("", rows)], "Effect", table, answer, caption)
 
 
-@resolve_study_arguments
-def plot_claims(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the effects of the paper's claims.
-
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_claims_figure(study), engine, forest.draw_plotly, forest.draw_matplotlib)
+@define_plot
+def plot_claims(study: Study, *, engine: Engine = "plotly", axes: UserAxes = None) -> AnyFigure:
+    """Plot the effects of the paper's claims."""
+    return draw_figure(study, compute_claims_figure(study), forest.DRAWING, engine, axes)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+lazy from matplotlib.axes import Axes
 lazy from matplotlib.colors import LogNorm
 lazy from matplotlib.figure import Figure
 lazy from matplotlib.ticker import NullFormatter
 
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.palette import SEQUENTIAL
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import create_axis, create_colour_axis, create_figure
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_colour_map, create_page
@@ -85,7 +86,11 @@ def draw_plotly(study: Study, pairs: Connections) -> go.Figure:
 
 def draw_matplotlib(study: Study, pairs: Connections) -> Figure:
     figure = create_page(study, SINGLE_COLUMN_MM, 75)
-    axes = figure.subplots()
+    draw_axes(figure.subplots(), study, pairs)
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, pairs: Connections) -> None:
     scale = LogNorm(1, max(np.nanmax(pairs.counts), 10))
     mesh = axes.pcolormesh(
         pairs.correlation_edges,
@@ -96,23 +101,14 @@ def draw_matplotlib(study: Study, pairs: Connections) -> Figure:
     )
     axes.set(xlabel=AXIS_TITLES[0], ylabel=AXIS_TITLES[1])
     axes.text(0.04, 0.96, f"r = {pairs.correlation:.2f}", transform=axes.transAxes, va="top")
-    bar = figure.colorbar(mesh, label="Pairs of regions", shrink=0.8, format="{x:,.0f}")
+    bar = axes.figure.colorbar(mesh, ax=axes, label="Pairs of regions", shrink=0.8, format="{x:,.0f}")
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
-    return figure
 
 
-@resolve_study_arguments
-def plot_connections(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the model's connections against functional connectivity (Fig. 2D).
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
 
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_connections(study), engine, draw_plotly, draw_matplotlib)
+@define_plot
+def plot_connections(study: Study, *, engine: Engine = "plotly", axes: UserAxes = None) -> AnyFigure:
+    """Plot the model's connections against functional connectivity (Fig. 2D)."""
+    return draw_figure(study, compute_connections(study), DRAWING, engine, axes)

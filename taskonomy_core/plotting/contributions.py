@@ -2,13 +2,13 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
+from taskonomy_core.noise.measurements import is_noise_known
 from taskonomy_core.plotting import forest
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows, describe_intervals
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import get_state_colours, shorten_label
-from taskonomy_core.statistics.measurements import is_noise_known
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.study import Study
 
 
@@ -38,22 +38,9 @@ def compute_contributions_figure(study: Study, target: str | None = None) -> For
     )
 
 
-@resolve_study_arguments
-def plot_contributions(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the Shapley values and pair interactions of one target's pool.
-
-    Parameters
-    ----------
-    study : Study
-    target : str, optional
-        A state's name or label. By default the first.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study, compute_contributions_figure(study, target), engine, forest.draw_plotly, forest.draw_matplotlib
-    )
+@define_plot
+def plot_contributions(
+    study: Study, *, target: str | None = None, engine: Engine = "plotly", axes: UserAxes = None
+) -> AnyFigure:
+    """Plot the Shapley values and pair interactions of one target's pool."""
+    return draw_figure(study, compute_contributions_figure(study, target), forest.DRAWING, engine, axes)

@@ -7,17 +7,18 @@ from typing import NamedTuple, get_args
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import require_choice
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.options import Colouring, get_default_colour
 from taskonomy_core.plotting.palette import CATEGORIES, GREY, get_paradigm_colours, shorten_label
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import LEGEND_ON_TOP, create_axis, create_figure, create_hover, escape_html
 from taskonomy_core.study import Study
-lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_page
+lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_page, draw_legend
 
 
 class Group(NamedTuple):
@@ -45,12 +46,12 @@ def compute_embedding_map(study: Study, colour: Colouring | None = None, highlig
     colour = "state" if highlight else colour
     points = study.get_table("embeddings")[["state", "x", "y"]]
     table = points.assign(paradigm=points["state"].map(study.paradigms))
-    in_front = table["state"].isin(highlight or study.state_names)
-    groups = [] if in_front.all() else [Group("Other states", GREY, 0, True, table[~in_front])]
+    is_foreground = table["state"].isin(highlight or study.state_names)
+    groups = [] if is_foreground.all() else [Group("Other states", GREY, 0, True, table[~is_foreground])]
     names = {paradigm: paradigm for paradigm in get_paradigm_colours(study)} if colour == "paradigm" else study.labels
     names = {state: study.labels[state] for state in highlight} or names
     colours = CATEGORIES[:-1] if highlight else CATEGORIES  # the last is grey, like the other states
-    members = dict(list(table[in_front].groupby(colour)))
+    members = dict(list(table[is_foreground].groupby(colour)))
     for number, (key, name) in enumerate(names.items()):
         if key in members:
             shape, colour_index = divmod(number, len(colours))
@@ -119,11 +120,20 @@ def draw_plotly(study: Study, embedding: EmbeddingMap) -> go.Figure:
     )
 
 
+def _arrange_legend(embedding: EmbeddingMap) -> tuple[list[str], int]:
+    """The legend's labels and its number of columns."""
+    labels = [shorten_label(group.name) for group in embedding.groups if len(embedding.groups) <= MAX_LEGEND_ENTRIES]
+    return labels, 3 if max(map(len, labels), default=0) < 17 else 2
+
+
 def draw_matplotlib(study: Study, embedding: EmbeddingMap) -> Figure:
-    named = embedding.groups if len(embedding.groups) <= MAX_LEGEND_ENTRIES else []
-    columns = 3 if max((len(shorten_label(group.name)) for group in named), default=0) < 17 else 2
-    figure = create_page(study, SINGLE_COLUMN_MM, 95 + 3.5 * -(-len(named) // columns))
-    axes = figure.subplots()
+    labels, column_count = _arrange_legend(embedding)
+    figure = create_page(study, SINGLE_COLUMN_MM, 95 + 3.5 * -(-len(labels) // column_count))
+    draw_axes(figure.subplots(), study, embedding)
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, embedding: EmbeddingMap) -> None:
     marks = [
         axes.scatter(
             group.points["x"],
@@ -137,35 +147,22 @@ def draw_matplotlib(study: Study, embedding: EmbeddingMap) -> Figure:
         for group in embedding.groups
     ]
     axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-    if named:
-        figure.legend(
-            marks,
-            [shorten_label(group.name) for group in named],
-            loc="outside upper center",
-            ncols=columns,
-            markerscale=3,
-        )
-    return figure
+    labels, column_count = _arrange_legend(embedding)
+    if labels:
+        draw_legend(axes, marks, labels, column_count, marker_scale=3)
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
+
+
+@define_plot
 def plot_embeddings(
-    study: Study, *, colour: Colouring | None = None, highlight: Sequence[str] = (), engine: Engine = "plotly"
+    study: Study,
+    *,
+    colour: Colouring | None = None,
+    highlight: Sequence[str] = (),
+    engine: Engine = "plotly",
+    axes: UserAxes = None,
 ) -> AnyFigure:
-    """Plot a t-SNE of the held-out windows (Fig. 2B).
-
-    Parameters
-    ----------
-    study : Study
-    colour : {"paradigm", "state"}, optional
-        By default the paradigm, where there are several.
-    highlight : sequence of str, optional
-        States to bring to the front.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_embedding_map(study, colour, highlight), engine, draw_plotly, draw_matplotlib)
+    """Plot a t-SNE of the held-out windows (Fig. 2B)."""
+    return draw_figure(study, compute_embedding_map(study, colour, highlight), DRAWING, engine, axes)

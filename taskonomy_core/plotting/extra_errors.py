@@ -1,31 +1,31 @@
 """What a choice of training data loses for each state that it leaves out."""
 
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
-from taskonomy_core.allocation.scenario import Scenario, create_scenario
+from taskonomy_core.allocation.scenario import Scenario, ScenarioOptions, create_scenario
 from taskonomy_core.allocation.sweeps import require_allocation
 from taskonomy_core.allocation.wording import describe_budget, describe_constraints, describe_set_size
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
+from taskonomy_core.noise.measurements import describe_unknown_noise, is_noise_known
 from taskonomy_core.plotting import forest
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT, MAX_LABELLED_STATES, get_state_colours, shorten_label
-from taskonomy_core.statistics.extra_error import describe_target_data, describe_training_data, estimate_extra_errors
-from taskonomy_core.statistics.measurements import describe_unknown_noise, is_noise_known
+from taskonomy_core.plotting.plot_functions import define_plot
+from taskonomy_core.statistics.extra_error import compute_extra_errors, describe_target_data, describe_training_data
 from taskonomy_core.study import Study
 
 
 def compute_extra_errors_figure(study: Study, minutes_scenario: Scenario) -> ForestPlot:
     allocation = require_allocation(study, minutes_scenario)
-    table = estimate_extra_errors(study, allocation)
+    table, mean = compute_extra_errors(study, allocation)
     if table.empty:
         raise UnavailableError(f"With {describe_budget(minutes_scenario)}, every state is in the training data.")
     shown = table.head(MAX_LABELLED_STATES)
     states = shown["target"].tolist()
-    rows = create_rows(pd.concat([pd.DataFrame([table.attrs["mean"]]), shown], ignore_index=True), "extra_error")
+    rows = create_rows(pd.concat([pd.DataFrame([mean]), shown], ignore_index=True), "extra_error")
     noise = (
         "Lines are 95% intervals, for these models as given."
         if is_noise_known(study)
@@ -55,28 +55,16 @@ def compute_extra_errors_figure(study: Study, minutes_scenario: Scenario) -> For
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_extra_errors(
-    study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
+    study: Study,
+    minutes: float,
+    max_sources: int | None = None,
+    *,
+    engine: Engine = "plotly",
+    axes: UserAxes = None,
+    **options: Unpack[ScenarioOptions],
 ) -> AnyFigure:
-    """Plot the extra error of each state that a choice of training data leaves out.
-
-    Parameters
-    ----------
-    study : Study
-    minutes, max_sources, **options
-        As for `allocate`.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_extra_errors_figure(study, create_scenario(study, None, max_sources, minutes, **options)),
-        engine,
-        forest.draw_plotly,
-        forest.draw_matplotlib,
-    )
+    """Plot the extra error of each state that a choice of training data leaves out."""
+    scenario = create_scenario(study, None, max_sources, minutes, **options)
+    return draw_figure(study, compute_extra_errors_figure(study, scenario), forest.DRAWING, engine, axes)

@@ -11,6 +11,8 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 lazy from matplotlib.ticker import MaxNLocator
 
+from taskonomy_core.noise.measurements import describe_unknown_noise, is_noise_known
+from taskonomy_core.plotting.engines import Drawing
 from taskonomy_core.plotting.palette import (
     ACCENT,
     GREY,
@@ -30,9 +32,8 @@ from taskonomy_core.plotting.plotly_tools import (
     split_domain,
 )
 from taskonomy_core.statistics.control_contrasts import ALL_TARGETS
-from taskonomy_core.statistics.measurements import describe_unknown_noise, is_noise_known
 from taskonomy_core.study import Study
-lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, create_page
+lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, MM_PER_INCH, create_page, get_footer_mm
 
 FILLED = "Lines are 95% intervals; filled points can be told from zero, with false discoveries held to 5%."
 TITLE_CHARACTERS = 90  # across all panels
@@ -78,7 +79,7 @@ def describe_intervals(study: Study) -> str:
 
 def draw_plotly(study: Study, data: ForestPlot) -> go.Figure:
     traces: list[Spec] = []
-    axes, notes, shapes = {}, [], []
+    axes, annotations, shapes = {}, [], []
     labels, positions = list(map(escape_html, data.labels)), np.arange(len(data.labels))
     spans = split_domain(len(data.panels), 0.035)
     for index, (panel, (start, stop)) in enumerate(zip(data.panels, spans, strict=True)):
@@ -112,10 +113,10 @@ def draw_plotly(study: Study, data: ForestPlot) -> go.Figure:
         reference = {"x0": panel.reference, "x1": panel.reference, "y0": 0, "y1": 1, "xref": x, "yref": "paper"}
         shapes.append({"type": "line", "line": {"color": GREY, "width": 1, "dash": "dot"}} | reference)
         title = "<br>".join(data.wrap_title(panel))
-        notes.append(
+        annotations.append(
             create_annotation(title, (start + stop) / 2, 1, xanchor="center", yanchor="bottom", font={"size": 12})
         )
-    notes.append(
+    annotations.append(
         create_annotation(data.axis_title, 0.5, 0, xanchor="center", yanchor="top", yshift=-24, font={"size": 12})
     )
     top = 12 + 17 * max(len(data.wrap_title(panel)) for panel in data.panels)
@@ -125,7 +126,7 @@ def draw_plotly(study: Study, data: ForestPlot) -> go.Figure:
         height=top + 76 + int(np.clip(22 * len(labels), 150, 1100)),
         margin={"l": 14 + round(6.6 * max(map(len, data.labels))), "r": 20, "t": top, "b": 46},
         yaxis=create_axis(tickvals=positions, ticktext=labels, range=[len(labels) - 0.5, -0.5], showgrid=True),
-        annotations=notes,
+        annotations=annotations,
         shapes=shapes,
         **axes,
     )
@@ -137,20 +138,29 @@ def draw_matplotlib(study: Study, data: ForestPlot) -> Figure:
         study, DOUBLE_COLUMN_MM, 18 + 3 * title_lines + float(np.clip(3.8 * len(data.labels), 25, 190))
     )
     panels = figure.subplots(1, len(data.panels), sharey=True, squeeze=False)[0]
-    positions = np.arange(len(data.labels))
+    _draw_panels(list(panels), data)
+    if len(panels) > 1:
+        panels[len(panels) // 2].set_xlabel(" ")  # reserves space for a title across all panels
+        bottom = (get_footer_mm(study, DOUBLE_COLUMN_MM) + 0.7) / (figure.get_figheight() * MM_PER_INCH)
+        figure.text(0.56, bottom, data.axis_title, ha="center", va="bottom")
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, data: ForestPlot) -> None:
+    """For a plot with one panel."""
+    _draw_panels([axes], data)
+
+
+def _draw_panels(panels: list[Axes], data: ForestPlot) -> None:
     for axes, panel in zip(panels, data.panels, strict=True):
         draw_panel(axes, data, panel)
         axes.xaxis.set_major_locator(MaxNLocator(2 if len(panels) > 3 else 5))
         axes.tick_params(left=False)
         axes.tick_params("x", labelsize=6 if len(panels) > 3 else 7)
         axes.grid(axis="y")
-    panels[0].set_yticks(positions, data.labels)
+    panels[0].set_yticks(range(len(data.labels)), data.labels)
     if len(panels) == 1:
         panels[0].set_xlabel(data.axis_title)
-    else:
-        panels[len(panels) // 2].set_xlabel(" ")  # room for a title across all panels
-        figure.text(0.56, 4.8 / (figure.get_figheight() * 25.4), data.axis_title, ha="center", va="bottom")
-    return figure
 
 
 def draw_panel(axes: Axes, data: ForestPlot, panel: ForestPanel) -> None:
@@ -163,3 +173,6 @@ def draw_panel(axes: Axes, data: ForestPlot, panel: ForestPanel) -> None:
     axes.set(title="\n".join(data.wrap_title(panel)), ylim=(len(positions) - 0.5, -0.5))
     if panel.limits:
         axes.set_xlim(panel.limits[0] - 0.03, panel.limits[1] + 0.03)
+
+
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)

@@ -2,7 +2,6 @@
 
 from typing import Unpack
 
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.plan import create_request, require_plan
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
 from taskonomy_core.planning.wording import (
@@ -16,6 +15,7 @@ from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT, MAX_LABELLED_STATES, get_paradigm_colours, shorten_label
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.study import Study
 
 
@@ -47,23 +47,10 @@ def compute_map_recovery(study: Study, request: PlanRequest) -> ForestPlot:
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_map_recovery(
     study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
 ) -> AnyFigure:
-    """Plot what a protocol recovers of each map, beside the full battery and the plain estimate.
-
-    Parameters
-    ----------
-    study : Study
-    minutes, **options
-        As for `plan_protocol`.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
+    """Plot what a protocol recovers of each map, beside the full battery and the plain estimate."""
     data = compute_map_recovery(study, create_request(study, minutes=minutes, **options))
-    return draw_figure(study, data, engine, forest.draw_plotly, forest.draw_matplotlib)
+    return draw_figure(study, data, forest.DRAWING, engine)

@@ -1,10 +1,10 @@
 """Reconstruction affinities against transfer between individual maps: the downstream test of the affinities."""
 
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.transfer import pair_affinities_with_recoveries
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.scatter import ScatterPlot
 from taskonomy_core.study import Study
 
@@ -45,18 +45,7 @@ def compute_map_transfer(study: Study) -> ScatterPlot:
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_map_transfer(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot reconstruction affinities against how well each state's map predicts each other's.
-
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_map_transfer(study), engine, scatter.draw_plotly, scatter.draw_matplotlib)
+    """Plot reconstruction affinities against how well each state's map predicts each other's."""
+    return draw_figure(study, compute_map_transfer(study), scatter.DRAWING, engine)

@@ -8,16 +8,17 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import DIVERGING, GREY
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     Spec,
     create_annotation,
     create_axis,
     create_colour_axis,
     create_figure,
+    create_missing_layers,
     escape_html,
     get_axis_suffix,
     split_domain,
@@ -46,23 +47,23 @@ def compute_masked_examples(study: Study, target: str | None = None) -> MaskedEx
     rows = examples[examples["state"] == target]
     if rows.empty:
         raise UnavailableError(f"The study has no example of {study.labels[target]}.")
-    every_region = rows["region"].unique()
-    regions = list(every_region[:: -(-len(every_region) // SHOWN_REGIONS)])
+    all_regions = rows["region"].unique()
+    regions = list(all_regions[:: -(-len(all_regions) // SHOWN_REGIONS)])
     table = rows[rows["region"].isin(regions)]
     panels, scores = {}, []
     for mask, window in table.groupby("mask", sort=False):
-        signal, filled, hidden = (
+        signal, reconstruction, hidden = (
             window.pivot(index="region", columns="frame", values=column).loc[regions].to_numpy()
             for column in ("signal", "reconstruction", "hidden")
         )
         panels[f"{mask} mask".capitalize()] = [
             np.where(hidden, np.nan, signal),
-            np.where(hidden, filled, signal),
+            np.where(hidden, reconstruction, signal),
             signal,
         ]
         scored = rows[(rows["mask"] == mask) & rows["hidden"]]
-        error, spread = ((scored["reconstruction"] - scored["signal"]) ** 2).mean(), (scored["signal"] ** 2).mean()
-        scores.append(f"{error:.2f} under a {mask} mask (guessing zero: {spread:.2f})")
+        error, zero_error = ((scored["reconstruction"] - scored["signal"]) ** 2).mean(), (scored["signal"] ** 2).mean()
+        scores.append(f"{error:.2f} under a {mask} mask (guessing zero: {zero_error:.2f})")
     return MaskedExamples(
         panels=panels,
         regions=regions,
@@ -70,14 +71,14 @@ def compute_masked_examples(study: Study, target: str | None = None) -> MaskedEx
         answer=(f"On one held-out window of {study.labels[target]}, the gold model's error is {' and '.join(scores)}."),
         caption=(
             f"Masked reconstruction of the first held-out window of {study.labels[target]} by its gold model, for "
-            f"{len(regions)} evenly spaced regions of {len(every_region)}. Grey entries are hidden from the model."
+            f"{len(regions)} evenly spaced regions of {len(all_regions)}. Grey entries are hidden from the model."
         ),
     )
 
 
 def draw_plotly(study: Study, examples: MaskedExamples) -> go.Figure:
     traces: list[Spec] = []
-    layout: Spec = {"annotations": [], "shapes": []}
+    layout: Spec = {"annotations": []}
     columns = split_domain(len(COLUMN_TITLES), 0.025)
     rows = split_domain(len(examples.panels), 0.05)[::-1]
     for column, (title, span) in enumerate(zip(COLUMN_TITLES, columns, strict=True)):
@@ -89,28 +90,12 @@ def draw_plotly(study: Study, examples: MaskedExamples) -> go.Figure:
         layout[f"yaxis{get_axis_suffix(row)}"] = create_axis(
             *span, f"{escape_html(mask)}<br>Regions", showticklabels=False, showgrid=False, autorange="reversed"
         )
-        behind = {
-            "x0": columns[0][0],
-            "x1": columns[0][1],
-            "y0": span[0],
-            "y1": span[1],
-            "xref": "paper",
-            "yref": "paper",
-        }
-        layout["shapes"].append({"type": "rect", "fillcolor": GREY, "line": {"width": 0}, "layer": "below"} | behind)
         for column, values in enumerate(panels):
             names = [[escape_html(region)] * values.shape[1] for region in examples.regions]
-            traces.append(
-                {
-                    "type": "heatmap",
-                    "z": values,
-                    "coloraxis": "coloraxis",
-                    "text": names,
-                    "hoverinfo": "text+z",
-                    "hoverongaps": False,
-                }
-                | {"xaxis": f"x{get_axis_suffix(column)}", "yaxis": f"y{get_axis_suffix(row)}"}
-            )
+            heatmap = {"type": "heatmap", "z": values, "coloraxis": "coloraxis", "hoverongaps": False}
+            heatmap |= {"text": names, "hoverinfo": "text+z"}
+            heatmap |= {"xaxis": f"x{get_axis_suffix(column)}", "yaxis": f"y{get_axis_suffix(row)}"}
+            traces += [heatmap, *create_missing_layers(heatmap, GREY)]
     scale = create_colour_axis(DIVERGING, (-LIMIT, LIMIT), "Signal (z)")
     return create_figure(study, traces, 540, {"l": 60, "r": 80, "t": 30, "b": 46}, coloraxis=scale, **layout)
 
@@ -120,8 +105,8 @@ def draw_matplotlib(study: Study, examples: MaskedExamples) -> Figure:
     grid = figure.subplots(len(examples.panels), len(COLUMN_TITLES), sharex=True, squeeze=False)
     for row, (mask, panels) in zip(grid, examples.panels.items(), strict=True):
         for axes, values in zip(row, panels, strict=True):
-            mesh = draw_heatmap(axes, values, DIVERGING, (-LIMIT, LIMIT))
-            axes.set(facecolor=GREY, yticks=[])
+            mesh = draw_heatmap(axes, values, DIVERGING, (-LIMIT, LIMIT), missing_colour=GREY)
+            axes.set_yticks([])
             axes.locator_params("x", integer=True, nbins=5)
         row[0].set_ylabel(f"{mask}\nRegions")
     for column, title in zip(grid.T, COLUMN_TITLES, strict=True):
@@ -131,20 +116,10 @@ def draw_matplotlib(study: Study, examples: MaskedExamples) -> Figure:
     return figure
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
+
+
+@define_plot
 def plot_masked_examples(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
-    """Plot what a gold model sees, what it reconstructs, and the truth (Fig. 2A).
-
-    Parameters
-    ----------
-    study : Study
-    target : str, optional
-        A state's name or label. By default the first.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_masked_examples(study, target), engine, draw_plotly, draw_matplotlib)
+    """Plot what a gold model sees, what it reconstructs, and the truth (Fig. 2A)."""
+    return draw_figure(study, compute_masked_examples(study, target), DRAWING, engine)

@@ -2,7 +2,7 @@
 
 import textwrap
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from io import BytesIO
@@ -11,17 +11,21 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from taskonomy_core.plotting.palette import (
     CATEGORIES,
     FADE_OPACITY,
     MAX_LABELLED_STATES,
+    MISSING_COLOUR,
     format_provenance,
     get_axis_labels,
     get_paradigm_colours,
@@ -36,6 +40,7 @@ DOTS_PER_INCH = 300
 NOTEBOOK_DOTS_PER_INCH = 130
 DEFAULT_FONT = "DejaVu Sans"
 MAX_VECTOR_CELLS = 5000
+PROVENANCE_STYLE: dict[str, Any] = {"size": 5.5, "color": "#555555"}
 
 STYLE: dict[Any, Any] = {
     "font.size": 7,
@@ -55,6 +60,7 @@ STYLE: dict[Any, Any] = {
     "xtick.major.size": 2,
     "ytick.major.size": 2,
     "text.parse_math": False,  # a state named $x$ stays text
+    "text.hinting": "no_hinting",  # quicker, and a PNG then has the text widths of the vector formats
     "svg.fonttype": "none",
     "svg.hashsalt": "taskonomy",
     "pdf.fonttype": 42,
@@ -112,21 +118,44 @@ def find_fallback_fonts(characters: frozenset[str]) -> list[str]:
     return families
 
 
+def _wrap_provenance(study: Study, width_mm: float) -> list[str]:
+    return textwrap.wrap(format_provenance(study), width=max(round(width_mm * 0.86), 20))
+
+
+def get_footer_mm(study: Study, width_mm: float) -> float:
+    return 1.5 + 2.6 * len(_wrap_provenance(study, width_mm))
+
+
 def create_page(study: Study, width_mm: float, height_mm: float) -> Figure:
-    lines = textwrap.wrap(format_provenance(study), width=round(width_mm * 0.86))
-    footer = (1.5 + 2.6 * len(lines)) / height_mm
+    footer = get_footer_mm(study, width_mm) / height_mm
     figure = PrintFigure(figsize=(width_mm / MM_PER_INCH, height_mm / MM_PER_INCH), dpi=DOTS_PER_INCH)
     figure.study = study
     figure.set_layout_engine("constrained", rect=(0, footer, 1, 1 - footer))
-    figure.text(1 / width_mm, 1 / height_mm, "\n".join(lines), size=5.5, color="#555555", va="bottom")
+    provenance = "\n".join(_wrap_provenance(study, width_mm))
+    figure.text(1 / width_mm, 1 / height_mm, provenance, va="bottom", **PROVENANCE_STYLE)
     return figure
 
 
+def finish_user_axes(axes: Axes, study: Study) -> None:
+    """Write the provenance below `axes`, and keep names with dollar signs as text, as the print style does."""
+    lines = _wrap_provenance(study, axes.bbox.width / axes.figure.dpi * MM_PER_INCH)
+    anchor = ("axes fraction", axes.xaxis.label if axes.axison else "axes fraction")
+    axes.annotate("\n".join(lines), (0, 0), (0, -4), anchor, "offset points", va="top", **PROVENANCE_STYLE)
+    for text in axes.findobj(Text):
+        if "$" in text.get_text():
+            text.set_parse_math(False)
+
+
 def render_figure(figure: Figure, file_format: str) -> bytes:
+    """The first call freezes the layout of a figure from `create_page`, so that every format has the same one."""
+    if isinstance(figure, PrintFigure) and (layout_engine := figure.get_layout_engine()):
+        with use_print_style(figure.study):
+            FigureCanvasAgg(figure)  # its renderer keeps the layout's text metrics for the PNG
+            layout_engine.execute(figure)
+            figure.set_layout_engine(None)  # with "none", savefig would still draw the figure twice
     buffer = BytesIO()
     options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if file_format == "png" else {}
     figure.savefig(buffer, format=file_format, dpi=DOTS_PER_INCH, **options)
-    figure.set_layout_engine("none")  # laid out once, the same in every format
     return buffer.getvalue()
 
 
@@ -134,10 +163,17 @@ def create_colour_map(colours: tuple[str, ...]) -> LinearSegmentedColormap:
     return LinearSegmentedColormap.from_list("", colours)
 
 
-def draw_heatmap(axes: Axes, values: np.ndarray, colours: tuple[str, ...], limits: tuple[float, float]) -> QuadMesh:
+def draw_heatmap(
+    axes: Axes,
+    values: np.ndarray,
+    colours: tuple[str, ...],
+    limits: tuple[float, float],
+    missing_colour: str = MISSING_COLOUR,
+) -> QuadMesh:
     """A heatmap with cell (row, column) centred on those numbers, and row 0 on top."""
     rows, columns = (np.arange(count + 1) - 0.5 for count in values.shape)
-    mesh = axes.pcolormesh(columns, rows, values, cmap=create_colour_map(colours), vmin=limits[0], vmax=limits[1])
+    colour_map = create_colour_map(colours).with_extremes(bad=missing_colour)
+    mesh = axes.pcolormesh(columns, rows, values, cmap=colour_map, vmin=limits[0], vmax=limits[1])
     mesh.set_rasterized(values.size > MAX_VECTOR_CELLS)
     axes.set_ylim(rows[-1], rows[0])
     axes.spines[:].set_visible(False)
@@ -145,9 +181,10 @@ def draw_heatmap(axes: Axes, values: np.ndarray, colours: tuple[str, ...], limit
 
 
 def draw_noise_marks(axes: Axes, marks: np.ndarray) -> None:
-    """Fade the cells that cannot be told from noise, and put a dot on those that can."""
+    """Fade the cells that are not significant, and put a dot on the significant ones."""
     if (marks == 0).any():
-        draw_heatmap(axes, np.where(marks == 0, 0, np.nan), ("white", "white"), (0, 1)).set_alpha(FADE_OPACITY)
+        faded = np.where(marks == 0, 0, np.nan)
+        draw_heatmap(axes, faded, ("white", "white"), (0, 1), missing_colour="none").set_alpha(FADE_OPACITY)
     rows, columns = np.nonzero((marks == 1) & (len(marks) <= MAX_LABELLED_STATES))
     axes.plot(
         columns,
@@ -167,8 +204,19 @@ def label_states(axis: Axis, study: Study, states: list[str], **style: Any) -> N
     axis.set_ticks(positions, labels, size=7 if len(positions) <= 35 else 5, **style)
 
 
-def draw_paradigm_legend(figure: Figure, study: Study) -> None:
+def draw_legend(
+    axes: Axes, handles: Sequence[Artist], labels: Sequence[str], column_count: int, marker_scale: float = 1
+) -> None:
+    """Above the page or, in a user's figure, above `axes`."""
+    style: dict[str, Any] = {"ncols": column_count, "markerscale": marker_scale}
+    if isinstance(axes.figure, PrintFigure):
+        axes.figure.legend(handles, labels, loc="outside upper center", **style)
+    else:
+        axes.legend(handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize=7, **style)
+
+
+def draw_paradigm_legend(axes: Axes, study: Study) -> None:
     palette = get_paradigm_colours(study)
     if 1 < len(palette) <= len(CATEGORIES):
         dots = [Line2D([], [], color=colour, marker="o", markersize=4, linestyle="") for colour in palette.values()]
-        figure.legend(dots, list(map(shorten_label, palette)), loc="outside upper center", ncols=4)
+        draw_legend(axes, dots, list(map(shorten_label, palette)), column_count=4)

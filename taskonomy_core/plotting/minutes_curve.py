@@ -1,28 +1,26 @@
 """Minutes of training data against extra error, and the optimum against simpler choices."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
 from taskonomy_core.allocation.policies import RANDOM_DRAWS
 from taskonomy_core.allocation.problem import build_problem
-from taskonomy_core.allocation.scenario import Scenario, create_scenario
+from taskonomy_core.allocation.scenario import Scenario, ScenarioOptions, create_scenario
 from taskonomy_core.allocation.sweeps import solve_cached
 from taskonomy_core.allocation.wording import MINUTES_PURPOSE, describe_constraints, describe_set_size, prepend_caveat
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import budget_curve
 from taskonomy_core.plotting.budget_curve import SCORING, BudgetCurve, compute_budget_curve
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.statistics.extra_error import compute_minutes_curve, get_percent_scale
+from taskonomy_core.plotting.plot_functions import define_plot
+from taskonomy_core.statistics.extra_error import find_minutes_curve, get_percent_scale
 from taskonomy_core.study import Study
 
 
 def compute_minutes_figure(study: Study, minutes_scenario: Scenario) -> BudgetCurve:
-    choices, scale = (
-        compute_minutes_curve(study, minutes_scenario),
-        get_percent_scale(build_problem(study, minutes_scenario)),
-    )
+    choices, is_complete = find_minutes_curve(study, minutes_scenario)
+    scale = get_percent_scale(build_problem(study, minutes_scenario))
     policies = compute_budget_curve(study, minutes_scenario)
     table = policies.table.rename(columns={"total_distance": "extra_error"})
     scaled = table.columns.difference(["policy", "budget", "valid_share"])
@@ -30,7 +28,7 @@ def compute_minutes_figure(study: Study, minutes_scenario: Scenario) -> BudgetCu
     labels = [", ".join(study.task_labels[task] for task in tasks) for tasks in choices["tasks"]]
     scope = "targets" if minutes_scenario.source_only else "states"
     mean_name = f"{'weighted ' * minutes_scenario.is_weighted}mean of all {scope}"
-    coverage = "" if choices.attrs["is_complete"] else " There are too many choices to find all of the best."
+    coverage = "" if is_complete else " There are too many choices to find all of the best."
     sentences = [
         f"Returns diminish at {minutes:.1f} minutes, where the extra error ({mean_name}) is {error:+.2f}%: "
         "beyond that, a minute gains less than the average minute does."
@@ -42,7 +40,7 @@ def compute_minutes_figure(study: Study, minutes_scenario: Scenario) -> BudgetCu
             + (f"{row['extra_error']:+.2f}%" if row["valid_share"] else "leaves a state out")
             for row in rows.to_dict("records")
         ]
-        held_out = "" if table.attrs["halves"] == "nothing" else "held-out "
+        held_out = "" if policies.halves == "nothing" else "held-out "
         sentences.append(
             f"At {minutes_scenario.budget:g} minutes, the {held_out}extra error ({mean_name}), by choice: "
             f"{'; '.join(errors)}."
@@ -60,34 +58,21 @@ def compute_minutes_figure(study: Study, minutes_scenario: Scenario) -> BudgetCu
             f"Left: the best training data for each length, with {describe_set_size(minutes_scenario)}. Supervised "
             "states "
             f"count as 0%.{coverage} Right: how much worse simpler choices do; for {RANDOM_DRAWS} random ones, the "
-            f"median and 5% to 95%. {SCORING[table.attrs['halves']].format(unit=study.split_by)} {MINUTES_PURPOSE}"
+            f"median and 5% to 95%. {SCORING[policies.halves].format(unit=study.split_by)} {MINUTES_PURPOSE}"
             + describe_constraints(study, minutes_scenario)
         ),
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_minutes_curve(
-    study: Study, minutes: float, max_sources: int | None = None, *, engine: Engine = "plotly", **options: Any
+    study: Study,
+    minutes: float,
+    max_sources: int | None = None,
+    *,
+    engine: Engine = "plotly",
+    **options: Unpack[ScenarioOptions],
 ) -> AnyFigure:
-    """Plot minutes of training data against extra error, and the optimum against simpler choices.
-
-    Parameters
-    ----------
-    study : Study
-    minutes, max_sources, **options
-        As for `allocate`.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_minutes_figure(study, create_scenario(study, None, max_sources, minutes, **options)),
-        engine,
-        budget_curve.draw_plotly,
-        budget_curve.draw_matplotlib,
-    )
+    """Plot minutes of training data against extra error, and the optimum against simpler choices."""
+    scenario = create_scenario(study, None, max_sources, minutes, **options)
+    return draw_figure(study, compute_minutes_figure(study, scenario), budget_curve.DRAWING, engine)

@@ -1,9 +1,9 @@
 """The parameters of the figures, and their defaults for a study."""
 
 import math
-from typing import Any, Literal
+from typing import Literal, Unpack
 
-from taskonomy_core.allocation.scenario import Scenario, create_scenario
+from taskonomy_core.allocation.scenario import AllocationOptions, Scenario, create_scenario
 from taskonomy_core.allocation.sweeps import compute_total_cost, list_grid_budgets
 from taskonomy_core.errors import TaskonomyError
 from taskonomy_core.planning.battery import load_battery
@@ -49,7 +49,9 @@ def _round_default_minutes(total_minutes: float) -> float:
     return float(5 * round(minutes / 5)) if minutes > 20 else math.ceil(10 * minutes) / 10
 
 
-def create_default_scenario(study: Study, budget: float | None, max_sources: int | None, **options: Any) -> Scenario:
+def create_default_scenario(
+    study: Study, budget: float | None, max_sources: int | None, **options: Unpack[AllocationOptions]
+) -> Scenario:
     if budget is None and options.get("minutes") is None:
         budget = get_default_budget(study)
     return create_scenario(study, budget, max_sources, **options)

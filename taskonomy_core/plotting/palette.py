@@ -10,13 +10,14 @@ from taskonomy_core.study import Study
 CATEGORIES = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#B8A800", "#777777")
 ACCENT = CATEGORIES[0]
 GREY = "#8A8F98"
+MISSING_COLOUR = "#D9D9D9"  # of a heatmap cell without a value
 MODEL_COLOURS = {"fraction": "#D55E00", "transfer": "#0072B2", "gold": "#E69F00"}
 
 # ColorBrewer's RdBu from blue to red, and its YlGnBu from dark to light.
 DIVERGING = ("#2166AC", "#67A9CF", "#D1E5F0", "#F7F7F7", "#FDDBC7", "#EF8A62", "#B2182B")
 SEQUENTIAL = ("#081D58", "#225EA8", "#1D91C0", "#41B6C4", "#7FCDBB", "#C7E9B4", "#FFFFD9")
 
-FADE_OPACITY = 0.65  # of the white layer over what cannot be told from noise
+FADE_OPACITY = 0.65  # of the white layer over cells that are not significant
 
 MAX_LABEL_LENGTH = 24
 MAX_LABELLED_STATES = 60
@@ -33,12 +34,12 @@ def get_state_colours(study: Study, states: list[str]) -> list[str]:
 
 
 def get_opacities(distinct: pd.Series) -> list[float]:
-    """Faint where an estimate is known not to stand out from its noise, on a dark page as on a light one."""
-    return [1.0 if full else 1 - FADE_OPACITY for full in distinct.fillna(True)]
+    """Translucent where an estimate is tested and not significant, which works on dark and light backgrounds."""
+    return [1.0 if is_opaque else 1 - FADE_OPACITY for is_opaque in distinct.fillna(True)]
 
 
 def sort_by_paradigm(study: Study) -> list[str]:
-    rank = {paradigm: number for number, paradigm in enumerate(get_paradigm_colours(study))}
+    rank = {paradigm: index for index, paradigm in enumerate(get_paradigm_colours(study))}
     return sorted(study.state_names, key=lambda state: rank[study.paradigms[state]])
 
 
@@ -59,7 +60,7 @@ def shorten_label(label: str) -> str:
 
 
 def get_axis_labels(study: Study, states: list[str]) -> tuple[list[int], list[str]]:
-    """Positions and labels, thinned out where there are too many to read."""
+    """Positions and labels, subsampled where there are too many to read."""
     positions = list(range(0, len(states), -(-len(states) // MAX_LABELLED_STATES)))
     return positions, [shorten_label(study.labels[states[position]]) for position in positions]
 

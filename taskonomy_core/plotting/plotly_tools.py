@@ -11,6 +11,7 @@ from taskonomy_core.plotting.palette import (
     FADE_OPACITY,
     GREY,
     MAX_LABELLED_STATES,
+    MISSING_COLOUR,
     format_provenance,
     get_axis_labels,
     get_paradigm_colours,
@@ -31,14 +32,18 @@ def escape_html(content: str) -> str:
 
 
 def create_figure(study: Study, traces: list[Spec], height: int, margin: Spec, **layout: Any) -> go.Figure:
-    """`margin["b"]` is the space for what the figure itself has below its axes; its provenance goes under that."""
+    """`margin["b"]` is the space for what the figure itself has below its axes; its provenance goes under that.
+
+    The figure is not validated, which is most of plotly's cost, so `traces` and `layout` must use no shorthand such as
+    a string for a title. `engines.draw_figure` validates the figures that users get.
+    """
     provenance = create_annotation(
         escape_html(format_provenance(study)), 0, 0, xanchor="left", yanchor="top", font={"size": 11, "color": GREY}
     )
     provenance |= {"xshift": -margin["l"] + 2, "yshift": -margin["b"] - 4}
     layout["annotations"] = [*layout.get("annotations", []), provenance]
     frame = {"height": height, "margin": margin | {"b": margin["b"] + CLEARANCE_PIXELS}, "showlegend": False}
-    return go.Figure({"data": traces, "layout": frame | {"hovermode": "closest", "dragmode": False} | layout})
+    return go.Figure(traces, frame | {"hovermode": "closest", "dragmode": False} | layout, _validate=False)
 
 
 def create_annotation(content: str, x: float, y: float, **style: Any) -> Spec:
@@ -59,7 +64,7 @@ def create_state_axis(
 ) -> Spec:
     """Positions are numbers, so that names which look like numbers or dates stay names."""
     positions, labels = get_axis_labels(study, states)
-    ends = [-0.5, len(states) - 0.5]
+    limits = [-0.5, len(states) - 0.5]
     ticks: Spec = {
         "tickvals": positions,
         "ticktext": list(map(escape_html, labels)),
@@ -67,7 +72,7 @@ def create_state_axis(
     }
     if len(positions) < len(states):  # hovering then names the states that have no tick
         ticks["labelalias"] = {str(position): escape_html(study.labels[state]) for position, state in enumerate(states)}
-    return create_axis(start, stop, range=ends[::-1] if downwards else ends, showgrid=False, **ticks | style)
+    return create_axis(start, stop, range=limits[::-1] if downwards else limits, showgrid=False, **ticks | style)
 
 
 def get_label_width(study: Study, states: list[str]) -> int:
@@ -104,7 +109,7 @@ def create_hover(lines: list[str]) -> Spec:
 
 
 def create_click_layer(xs: list[int], ys: list[int], lines: list[str], size: float, **placement: Any) -> Spec:
-    """Heatmaps report no clicks, so clear markers lie over them."""
+    """Heatmaps emit no click events, so transparent markers overlay them."""
     return (
         {
             "type": "scatter",
@@ -118,8 +123,16 @@ def create_click_layer(xs: list[int], ys: list[int], lines: list[str], size: flo
     )
 
 
+def create_missing_layers(heatmap: Spec, colour: str = MISSING_COLOUR) -> list[Spec]:
+    """A trace that fills the NaN cells of the trace `heatmap`, if it has any."""
+    is_missing = np.isnan(heatmap["z"])
+    geometry = {name: heatmap[name] for name in ("type", "x0", "xgap", "ygap", "xaxis", "yaxis") if name in heatmap}
+    fill = {"z": np.where(is_missing, 0, np.nan).astype(np.float32), "colorscale": [[0, colour], [1, colour]]}
+    return [geometry | fill | {"showscale": False, "hoverinfo": "skip"}] if is_missing.any() else []
+
+
 def create_noise_layers(marks: np.ndarray, first_column: int = 0, **placement: Any) -> list[Spec]:
-    """Fade the cells that cannot be told from noise, and put a dot on those that can."""
+    """Fade the cells that are not significant, and put a dot on the significant ones."""
     base_trace = {"hoverinfo": "skip", "showlegend": False} | placement
     fade_scale = [[end, f"rgba(255,255,255,{FADE_OPACITY})"] for end in (0, 1)]
     rows, columns = np.nonzero((marks == 1) & (len(marks) <= MAX_LABELLED_STATES))

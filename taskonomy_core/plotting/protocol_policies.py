@@ -2,15 +2,15 @@
 
 from typing import Unpack
 
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.plan import create_request
 from taskonomy_core.planning.policies import ALLOCATION, RANDOM, RANDOM_DRAWS, SEPARABILITY, compare_policies
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
 from taskonomy_core.planning.wording import describe_request, format_runs
 from taskonomy_core.plotting import forest
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT, GREY
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.study import Study
 
 EXPLANATIONS = {
@@ -46,23 +46,15 @@ def compute_protocol_policies(study: Study, request: PlanRequest) -> ForestPlot:
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_protocol_policies(
-    study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
+    study: Study,
+    minutes: float | None = None,
+    *,
+    engine: Engine = "plotly",
+    axes: UserAxes = None,
+    **options: Unpack[PlanOptions],
 ) -> AnyFigure:
-    """Plot a protocol's recovery beside that of Eq. 8, MultiTaskBattery's criterion, the shortest and random tasks.
-
-    Parameters
-    ----------
-    study : Study
-    minutes, **options
-        As for `plan_protocol`.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
+    """Plot a protocol's recovery beside that of Eq. 8, MultiTaskBattery's criterion, the shortest and random tasks."""
     data = compute_protocol_policies(study, create_request(study, minutes=minutes, **options))
-    return draw_figure(study, data, engine, forest.draw_plotly, forest.draw_matplotlib)
+    return draw_figure(study, data, forest.DRAWING, engine, axes)

@@ -9,14 +9,14 @@ import plotly.graph_objects as go
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import get_measured_runs
 from taskonomy_core.planning.curve import trace_recovery_curve
 from taskonomy_core.planning.plan import compute_plan, create_request
 from taskonomy_core.planning.request import PlanOptions, PlanRequest
 from taskonomy_core.planning.wording import format_runs
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.palette import ACCENT, CATEGORIES
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LIGHT_GREY,
     Spec,
@@ -89,12 +89,12 @@ def draw_plotly(study: Study, curve: RecoveryCurve) -> go.Figure:
         | {"line": {"color": ACCENT, "shape": "hv"}}
         | create_hover(lines),
     ]
-    notes = []
+    annotations = []
     if curve.marker:
         x, y = curve.marker
         traces.append(edge | {"mode": "markers", "x": [x], "y": [y], "marker": {"color": MARKER_COLOUR, "size": 12}})
         arrow = {"showarrow": True, "ax": 24, "ay": 48, "arrowcolor": MARKER_COLOUR, "arrowwidth": 1}
-        notes.append(create_annotation(MARKER_LABEL, x, y, xref="x", yref="y", **arrow))
+        annotations.append(create_annotation(MARKER_LABEL, x, y, xref="x", yref="y", **arrow))
     return create_figure(
         study,
         traces,
@@ -102,11 +102,11 @@ def draw_plotly(study: Study, curve: RecoveryCurve) -> go.Figure:
         margin={"l": 56, "r": 10, "t": 10, "b": 50},
         xaxis=create_axis(title=AXIS_TITLES[0], rangemode="tozero"),
         yaxis=create_axis(title=AXIS_TITLES[1], rangemode="tozero"),
-        annotations=notes,
+        annotations=annotations,
     )
 
 
-def draw_curve(axes: Axes, curve: RecoveryCurve) -> None:
+def draw_axes(axes: Axes, study: Study, curve: RecoveryCurve) -> None:
     minutes = curve.table["minutes"]
     axes.fill_between(minutes, curve.get_percent("low"), curve.get_percent("high"), step="post", color="#E4E4E4")
     axes.plot(minutes, curve.get_percent("recovery"), "o-", color=ACCENT, ms=1.5, lw=1, drawstyle="steps-post")
@@ -119,27 +119,22 @@ def draw_curve(axes: Axes, curve: RecoveryCurve) -> None:
 
 def draw_matplotlib(study: Study, curve: RecoveryCurve) -> Figure:
     figure = create_page(study, SINGLE_COLUMN_MM, 70)
-    draw_curve(figure.subplots(), curve)
+    draw_axes(figure.subplots(), study, curve)
     return figure
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
+
+
+@define_plot
 def plot_recovery_curve(
-    study: Study, minutes: float | None = None, *, engine: Engine = "plotly", **options: Unpack[PlanOptions]
+    study: Study,
+    minutes: float | None = None,
+    *,
+    engine: Engine = "plotly",
+    axes: UserAxes = None,
+    **options: Unpack[PlanOptions],
 ) -> AnyFigure:
-    """Plot recovery against minutes, with the best protocol at each step and a mark on the planned one.
-
-    Parameters
-    ----------
-    study : Study
-    minutes, **options
-        As for `plan_protocol`.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
+    """Plot recovery against minutes, with the best protocol at each step and a mark on the planned one."""
     data = compute_recovery_curve(study, create_request(study, minutes=minutes, **options))
-    return draw_figure(study, data, engine, draw_plotly, draw_matplotlib)
+    return draw_figure(study, data, DRAWING, engine, axes)

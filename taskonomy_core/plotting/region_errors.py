@@ -9,11 +9,11 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_single_source_matrix
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.cortex import Cortex, match_glasser_regions
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import MODEL_COLOURS, SEQUENTIAL, shorten_label
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     Spec,
@@ -96,11 +96,11 @@ def draw_plotly(study: Study, errors: RegionErrors) -> go.Figure:
         layout["coloraxis"]["colorbar"] |= {"len": 0.5, "y": 0.29}
         for index, (model, title) in enumerate(errors.titles.items(), start=1):
             top = 0.19 * (4 - index)
-            picture = errors.cortex.paint(table[model])[::CORTEX_STRIDE, ::CORTEX_STRIDE]
+            image = errors.cortex.paint(table[model])[::CORTEX_STRIDE, ::CORTEX_STRIDE]
             traces.append(
                 {
                     "type": "heatmap",
-                    "z": picture,
+                    "z": image,
                     "coloraxis": "coloraxis",
                     "hoverinfo": "skip",
                     "xaxis": f"x{index + 1}",
@@ -156,20 +156,10 @@ def draw_matplotlib(study: Study, errors: RegionErrors) -> Figure:
     return figure
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
+
+
+@define_plot
 def plot_region_errors(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the held-out error by region of the fraction, transfer and gold models (Fig. 2C).
-
-    Parameters
-    ----------
-    study : Study
-    target : str, optional
-        A state's name or label. By default the first.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_region_errors(study, target), engine, draw_plotly, draw_matplotlib)
+    """Plot the held-out error by region of the fraction, transfer and gold models (Fig. 2C)."""
+    return draw_figure(study, compute_region_errors(study, target), DRAWING, engine)

@@ -2,11 +2,11 @@
 
 from taskonomy_core import statistics
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
 from taskonomy_core.plotting.palette import ACCENT
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.statistics.agreement import TARGET_RELIABILITY, describe_reliability
 from taskonomy_core.study import Study
 
@@ -35,18 +35,7 @@ def compute_reliability_figure(study: Study) -> ForestPlot:
     return ForestPlot(labels, [ACCENT] * len(labels), panels, "", table, describe_reliability(study), caption)
 
 
-@resolve_study_arguments
+@define_plot
 def plot_reliability(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the agreement between repeats.
-
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_reliability_figure(study), engine, forest.draw_plotly, forest.draw_matplotlib)
+    """Plot the agreement between repeats."""
+    return draw_figure(study, compute_reliability_figure(study), forest.DRAWING, engine)

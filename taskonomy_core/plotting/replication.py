@@ -1,13 +1,9 @@
 """The single-source affinities of two disjoint halves of the subjects against each other."""
 
-from typing import Any
-
 from taskonomy_core.allocation.scenario import Scenario
 from taskonomy_core.allocation.wording import describe_budget, describe_constraints, list_item_labels
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import scatter
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
-from taskonomy_core.plotting.options import create_default_scenario
+from taskonomy_core.plotting.plot_functions import create_allocation_plot
 from taskonomy_core.plotting.scatter import ScatterPlot
 from taskonomy_core.statistics.replication import compare_halves, describe_replication, solve_in_halves
 from taskonomy_core.study import Study
@@ -22,8 +18,8 @@ def compute_replication_figure(study: Study, scenario: Scenario) -> ScatterPlot:
     panels = {"Significant in both halves": table[replicates], "Not significant in both halves": table[~replicates]}
     if table["replicates"].isna().all():
         panels = {"Single sources": table}
-    helpful = table[replicates & (table["first"] > 0)]
-    strongest = helpful.loc[(helpful["first"] + helpful["second"]).nlargest(NAMED_TRANSFERS).index]
+    positive = table[replicates & (table["first"] > 0)]
+    strongest = positive.loc[(positive["first"] + positive["second"]).nlargest(NAMED_TRANSFERS).index]
     names = [
         f"{study.format_sources(sources)} → {study.labels[target]}"
         for target, sources in strongest[["target", "sources"]].to_numpy()
@@ -66,33 +62,9 @@ def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     return f"{question}, {' '.join(sentences)}{describe_constraints(study, scenario)}"
 
 
-@resolve_study_arguments
-def plot_replication(
-    study: Study,
-    budget: float | None = None,
-    max_sources: int | None = None,
-    *,
-    engine: Engine = "plotly",
-    **options: Any,
-) -> AnyFigure:
-    """Plot the affinities of two disjoint halves of the subjects against each other.
-
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_replication_figure(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        scatter.draw_plotly,
-        scatter.draw_matplotlib,
-    )
+plot_replication = create_allocation_plot(
+    "plot_replication",
+    "Plot the affinities of two disjoint halves of the subjects against each other.",
+    compute_replication_figure,
+    scatter.DRAWING,
+)

@@ -71,7 +71,7 @@ def compute_layout(study: Study, allocation: Allocation) -> GraphLayout:
 
 
 def _compute_curve(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """A cubic Bézier that leaves and arrives along the radius, dipping further in the further it goes."""
+    """A cubic Bézier that is radial at both ends; its control points move inward with the distance."""
     depth = 0.68 - 0.25 * np.linalg.norm(source - target)
     t = np.linspace(0, 1, CURVE_POINTS)[:, None]
     points = (1 - t) ** 2 * (1 - t + 3 * t * depth) * source + t**2 * (
@@ -81,11 +81,11 @@ def _compute_curve(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def create_graph_traces(
-    study: Study, placed: list[tuple[GraphLayout, float, float]], node_size: float, line_width: float
+    study: Study, positioned: list[tuple[GraphLayout, float, float]], node_size: float, line_width: float
 ) -> list[Spec]:
-    """Any number of graphs, each moved to its place, in a few traces."""
+    """Any number of graphs, each translated by its offset, in a few traces."""
     curves: dict[str, list[np.ndarray]] = {}
-    for drawing, x, y in placed:
+    for drawing, x, y in positioned:
         for colour, points in drawing.curves.items():
             curves.setdefault(colour, []).append(points + np.array([x, y]))
     base_trace = {"type": "scatter", "showlegend": False, "hoverinfo": "skip"}
@@ -100,14 +100,14 @@ def create_graph_traces(
         }
         for colour, points in ((colour, np.concatenate(parts)) for colour, parts in curves.items())
     ]
-    nodes = [(node, x, y) for drawing, x, y in placed for node in drawing.nodes]
+    nodes = [(node, x, y) for drawing, x, y in positioned for node in drawing.nodes]
     heads = [(node, x, y) for node, x, y in nodes if node.reached]
     radius = JUNCTION_RADIUS + 0.02
     arrow = {
         "symbol": "triangle-up",
         "size": node_size / 2,
         "color": GREY,
-        "angle": np.array([90 - node.degrees for node, _, _ in heads]),
+        "angle": np.array([(270 - node.degrees) % 360 - 180 for node, _, _ in heads]),
     }
     ring = {
         "size": node_size * np.array([1 if node.supervised else 0.62 for node, _, _ in nodes]),

@@ -6,6 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
+from taskonomy_core.plotting.engines import Drawing
 from taskonomy_core.plotting.palette import ACCENT
 from taskonomy_core.plotting.plotly_tools import (
     create_annotation,
@@ -31,7 +32,7 @@ class ScatterPlot:
 
 
 def draw_plotly(study: Study, data: ScatterPlot) -> go.Figure:
-    traces, axes, notes = [], {}, []
+    traces, axes, annotations = [], {}, []
     spans = split_domain(len(data.panels), 0.05)
     for index, ((title, cells), (start, stop)) in enumerate(zip(data.panels.items(), spans, strict=True)):
         pairs = cells[["target", "sources"]].to_numpy()
@@ -45,10 +46,16 @@ def draw_plotly(study: Study, data: ScatterPlot) -> go.Figure:
         axes[f"xaxis{get_axis_suffix(index)}"] = create_axis(
             start, stop, escape_html(data.axis_titles[0]), showgrid=True
         )
-        notes.append(create_annotation(title, (start + stop) / 2, 1, xanchor="center", yanchor="bottom"))
+        annotations.append(create_annotation(title, (start + stop) / 2, 1, xanchor="center", yanchor="bottom"))
     margin = {"l": 60, "r": 10, "t": 30, "b": 50}
     return create_figure(
-        study, traces, 440, margin, yaxis=create_axis(title=escape_html(data.axis_titles[1])), annotations=notes, **axes
+        study,
+        traces,
+        440,
+        margin,
+        yaxis=create_axis(title=escape_html(data.axis_titles[1])),
+        annotations=annotations,
+        **axes,
     )
 
 
@@ -61,3 +68,6 @@ def draw_matplotlib(study: Study, data: ScatterPlot) -> Figure:
         axes.grid()
     panels[0].set_ylabel(data.axis_titles[1])
     return figure
+
+
+DRAWING = Drawing(draw_plotly, draw_matplotlib)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from itertools import cycle
 
 import plotly.graph_objects as go
+lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.palette import CATEGORIES, GREY
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     Spec,
@@ -20,7 +21,7 @@ from taskonomy_core.plotting.plotly_tools import (
 )
 from taskonomy_core.plotting.target_subsets import TargetSubsets, compute_target_subsets
 from taskonomy_core.study import Study
-lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_page
+lazy from taskonomy_core.plotting.matplotlib_tools import SINGLE_COLUMN_MM, create_page, draw_legend
 
 
 def compute_set_predictions(study: Study, target: str | None = None) -> TargetSubsets:
@@ -44,30 +45,30 @@ def compute_set_predictions(study: Study, target: str | None = None) -> TargetSu
 
 def draw_plotly(study: Study, subsets: TargetSubsets) -> go.Figure:
     sets = subsets.table
-    ends = [sets[["predicted", "distance"]].min(axis=None), sets[["predicted", "distance"]].max(axis=None)]
+    limits = [sets[["predicted", "distance"]].min(axis=None), sets[["predicted", "distance"]].max(axis=None)]
     traces: list[Spec] = [
         {
             "type": "scatter",
             "mode": "lines",
-            "x": ends,
-            "y": ends,
+            "x": limits,
+            "y": limits,
             "name": "As predicted",
             "line": {"color": GREY, "dash": "dot"},
             "hoverinfo": "skip",
         }
     ]
-    for number, (size, same) in enumerate(sets.groupby("size")):
+    for number, (size, rows) in enumerate(sets.groupby("size")):
         marker = {"color": CATEGORIES[number % len(CATEGORIES)], "size": 9, "symbol": number % 5}
         traces.append(
             {
                 "type": "scatter",
                 "mode": "markers",
                 "name": f"{size} sources",
-                "x": same["predicted"],
-                "y": same["distance"],
+                "x": rows["predicted"],
+                "y": rows["distance"],
                 "marker": marker,
             }
-            | create_hover([escape_html(study.format_sources(sources)) for sources in same["sources"]])
+            | create_hover([escape_html(study.format_sources(sources)) for sources in rows["sources"]])
         )
     return create_figure(
         study,
@@ -83,29 +84,24 @@ def draw_plotly(study: Study, subsets: TargetSubsets) -> go.Figure:
 
 def draw_matplotlib(study: Study, subsets: TargetSubsets) -> Figure:
     figure = create_page(study, SINGLE_COLUMN_MM, 85)
-    axes = figure.subplots()
+    draw_axes(figure.subplots(), study, subsets)
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, subsets: TargetSubsets) -> None:
     for (size, sets), colour in zip(subsets.table.groupby("size"), cycle(CATEGORIES)):
         axes.scatter(sets["predicted"], sets["distance"], 12, colour, label=f"{size} sources")
     axes.axline((subsets.table["predicted"].mean(),) * 2, slope=1, color=GREY, linestyle=":", linewidth=0.8)
     axes.set(xlabel="Predicted distance (Eq. 9)", ylabel="Measured distance")
-    figure.legend(loc="outside upper center", ncols=4)
-    return figure
+    draw_legend(axes, *axes.get_legend_handles_labels(), column_count=4)
 
 
-@resolve_study_arguments
-def plot_set_predictions(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
-    """Plot each set's distance against the mean of its members' own (Eq. 9).
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
 
-    Parameters
-    ----------
-    study : Study
-    target : str, optional
-        A state's name or label. By default the first.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_set_predictions(study, target), engine, draw_plotly, draw_matplotlib)
+@define_plot
+def plot_set_predictions(
+    study: Study, *, target: str | None = None, engine: Engine = "plotly", axes: UserAxes = None
+) -> AnyFigure:
+    """Plot each set's distance against the mean of its members' own (Eq. 9)."""
+    return draw_figure(study, compute_set_predictions(study, target), DRAWING, engine, axes)

@@ -9,10 +9,10 @@ lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_affinities, compute_single_source_matrix
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, draw_figure
 from taskonomy_core.plotting.noise_marks import describe_marks, get_marks
 from taskonomy_core.plotting.palette import DIVERGING, MAX_LABELLED_STATES, sort_by_paradigm
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     Spec,
     create_annotation,
@@ -20,6 +20,7 @@ from taskonomy_core.plotting.plotly_tools import (
     create_click_layer,
     create_colour_axis,
     create_figure,
+    create_missing_layers,
     create_noise_layers,
     create_state_axis,
     escape_html,
@@ -97,9 +98,9 @@ def compute_set_profiles(study: Study, mark_noise: bool = True) -> SetProfiles:
 
 def describe_sets(study: Study) -> str:
     transfers = compute_affinities(study)
-    single = transfers[transfers["size"] == 1].groupby("target")["distance"].min()
-    several = transfers[transfers["size"] > 1].groupby("target")["distance"].min()
-    gains = (single - several).dropna()
+    best_singles = transfers[transfers["size"] == 1].groupby("target")["distance"].min()
+    best_sets = transfers[transfers["size"] > 1].groupby("target")["distance"].min()
+    gains = (best_singles - best_sets).dropna()
     if gains.empty:
         return "The study has no target with both single sources and sets, so the two cannot be compared."
     return (
@@ -109,8 +110,8 @@ def describe_sets(study: Study) -> str:
 
 
 def _describe_noise(study: Study) -> str:
-    if (reliable := get_reliability(study, ALL_SETS)) < MIN_RELIABILITY:
-        return f" Differences between sets of one size are largely noise (agreement between repeats {reliable:.2f})."
+    if (reliability := get_reliability(study, ALL_SETS)) < MIN_RELIABILITY:
+        return f" Differences between sets of one size are largely noise (agreement between repeats {reliability:.2f})."
     distinct = intervals(study).query("size > 1")["distinct"].dropna()
     return (
         f" {distinct.sum():,} of {len(distinct):,} sets stand out among those of their size." if len(distinct) else ""
@@ -131,18 +132,12 @@ def draw_plotly(study: Study, profiles: SetProfiles) -> go.Figure:
             for target, sources, distance, affinity in sets[["target", "sources", "distance", "affinity"]].to_numpy()
         ]
         gap = int(len(rows) <= MAX_LABELLED_STATES)
+        heatmap = {"type": "heatmap", "z": values, "x0": 1, "coloraxis": "coloraxis", "hoverinfo": "skip"}
+        heatmap |= {"xgap": gap, "ygap": 3 * gap} | placement
         traces += [
-            {
-                "type": "heatmap",
-                "z": values,
-                "x0": 1,
-                "coloraxis": "coloraxis",
-                "hoverinfo": "skip",
-                "xgap": gap,
-                "ygap": 3 * gap,
-            }
-            | placement,
+            heatmap,
             create_click_layer(sets["column"].tolist(), sets["target"].map(rows).tolist(), lines, 14, **placement),
+            *create_missing_layers(heatmap),
             *create_noise_layers(profiles.marks[size], 1, **placement),
         ]
         axes[f"xaxis{get_axis_suffix(index)}"] = create_axis(
@@ -172,7 +167,7 @@ def draw_matplotlib(study: Study, profiles: SetProfiles) -> Figure:
     for axes, (size, values) in zip(panels, profiles.values.items(), strict=True):
         mesh = draw_heatmap(axes, values, DIVERGING, (-profiles.limit, profiles.limit))
         draw_noise_marks(axes, profiles.marks[size])
-        # White lines part the rows, since a column means nothing across them.
+        # White lines separate the rows, since columns are not comparable between targets.
         axes.hlines(
             np.arange(1, len(values)) - 0.5, *axes.get_xlim(), color="white", linewidth=min(1.5, 35 / len(values))
         )
@@ -184,20 +179,10 @@ def draw_matplotlib(study: Study, profiles: SetProfiles) -> Figure:
     return figure
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
+
+
+@define_plot
 def plot_set_profiles(study: Study, *, mark_noise: bool = True, engine: Engine = "plotly") -> AnyFigure:
-    """Plot how the sets of two, three and four sources compare within each target (Fig. 3B).
-
-    Parameters
-    ----------
-    study : Study
-    mark_noise : bool, default True
-        Mark the cells that can be told from noise.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_set_profiles(study, mark_noise), engine, draw_plotly, draw_matplotlib)
+    """Plot how the sets of two, three and four sources compare within each target (Fig. 3B)."""
+    return draw_figure(study, compute_set_profiles(study, mark_noise), DRAWING, engine)

@@ -1,9 +1,9 @@
 """Affinities against the similarity of mean activation and of connectivity."""
 
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import scatter
 from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.scatter import ScatterPlot
 from taskonomy_core.statistics.claim_tests import MIN_TARGETS
 from taskonomy_core.statistics.similarity import SIMILARITIES, compare_with_similarity, compute_explained_share
@@ -35,18 +35,7 @@ def compute_similarity_figure(study: Study) -> ScatterPlot:
     )
 
 
-@resolve_study_arguments
+@define_plot
 def plot_similarity(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot affinities against the similarity of mean activation and of connectivity.
-
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_similarity_figure(study), engine, scatter.draw_plotly, scatter.draw_matplotlib)
+    """Plot affinities against the similarity of mean activation and of connectivity."""
+    return draw_figure(study, compute_similarity_figure(study), scatter.DRAWING, engine)

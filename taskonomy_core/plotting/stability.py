@@ -1,7 +1,5 @@
 """The allocation over resamples."""
 
-from typing import Any
-
 import numpy as np
 
 from taskonomy_core.allocation.scenario import Scenario
@@ -16,13 +14,11 @@ from taskonomy_core.allocation.wording import (
     list_item_labels,
     prepend_caveat,
 )
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting import forest
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
 from taskonomy_core.plotting.forest import ForestPanel, ForestPlot, create_rows
-from taskonomy_core.plotting.options import create_default_scenario
 from taskonomy_core.plotting.palette import MAX_LABELLED_STATES, get_state_colours, shorten_label
-from taskonomy_core.statistics.robustness import compute_stability
+from taskonomy_core.plotting.plot_functions import create_allocation_plot
+from taskonomy_core.statistics.robustness import resample_allocations
 from taskonomy_core.study import Study
 from taskonomy_core.text import join_with_and
 
@@ -30,19 +26,20 @@ STABLE_SHARE = 0.9
 
 
 def compute_stability_figure(study: Study, scenario: Scenario) -> ForestPlot:
-    table = compute_stability(study, scenario)
+    table, regrets = resample_allocations(study, scenario)
     allocation, noun = solve_cached(study, scenario), get_item_noun(study, scenario)
-    regrets, items = table.attrs["regrets"], table
+    items = table
     if scenario.chooses_tasks(study):
         table = table.assign(task=table["state"].map(study.tasks))
         items = table.drop_duplicates("task")
     shown, chosen = items.head(MAX_LABELLED_STATES), items[items["supervised"] & ~items["required"]]
-    sure = list_item_labels(study, scenario, chosen.loc[chosen["chosen_share"] >= STABLE_SHARE, "state"])
+    stable_labels = list_item_labels(study, scenario, chosen.loc[chosen["chosen_share"] >= STABLE_SHARE, "state"])
     median, high = np.quantile(regrets, [0.5, 0.95])
+    qualifier = " that are not required" if scenario.require else ""
+    listing = f" ({join_with_and(stable_labels)})" if stable_labels else ""
     answer = (
-        f"{len(sure)} of the {len(chosen)} supervised {noun}{' that are not required' if scenario.require else ''} are "
-        f"chosen in at least {STABLE_SHARE:.0%} of {len(regrets)} "
-        f"resamples{f' ({join_with_and(sure)})' if sure else ''}. Against each resample's best, this solution "
+        f"{len(stable_labels)} of the {len(chosen)} supervised {noun}{qualifier} are chosen in at least "
+        f"{STABLE_SHARE:.0%} of {len(regrets)} resamples{listing}. Against each resample's best, this solution "
         f"typically loses {median:.4f} in {get_objective_name(scenario)}, and at most {high:.4f} in 95% of them."
     )
     answer = prepend_caveat(allocation, answer + describe_gap(allocation))
@@ -71,33 +68,6 @@ def compute_stability_figure(study: Study, scenario: Scenario) -> ForestPlot:
     return ForestPlot(labels, get_state_colours(study, states), panels, "Share of resamples", table, answer, caption)
 
 
-@resolve_study_arguments
-def plot_stability(
-    study: Study,
-    budget: float | None = None,
-    max_sources: int | None = None,
-    *,
-    engine: Engine = "plotly",
-    **options: Any,
-) -> AnyFigure:
-    """Plot how often each state is chosen over resamples.
-
-    Parameters
-    ----------
-    study : Study
-    budget, max_sources, **options
-        As for `allocate`. By default, the budget is a third of the states.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(
-        study,
-        compute_stability_figure(study, create_default_scenario(study, budget, max_sources, **options)),
-        engine,
-        forest.draw_plotly,
-        forest.draw_matplotlib,
-    )
+plot_stability = create_allocation_plot(
+    "plot_stability", "Plot how often each state is chosen over resamples.", compute_stability_figure, forest.DRAWING
+)

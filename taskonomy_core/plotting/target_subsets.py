@@ -8,10 +8,11 @@ import plotly.graph_objects as go
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.affinity import compute_pairwise_predictions
-from taskonomy_core.loading import resolve_study_arguments
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.noise.measurements import get_transfer_estimates
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, draw_figure
 from taskonomy_core.plotting.options import resolve_target
 from taskonomy_core.plotting.palette import ACCENT, GREY, MODEL_COLOURS
+from taskonomy_core.plotting.plot_functions import define_plot
 from taskonomy_core.plotting.plotly_tools import (
     LEGEND_ON_TOP,
     LIGHT_GREY,
@@ -23,7 +24,6 @@ from taskonomy_core.plotting.plotly_tools import (
     escape_html,
     get_label_width,
 )
-from taskonomy_core.statistics.measurements import get_transfer_estimates
 from taskonomy_core.statistics.uncertainty import compare_with_best, intervals
 from taskonomy_core.study import Study
 from taskonomy_core.text import format_distinctly
@@ -62,21 +62,21 @@ def compute_target_subsets(study: Study, target: str | None = None) -> TargetSub
         margin=(relative["high"] - relative["value"]).to_numpy(), behind_best=compare_with_best(estimates, 0).array
     )
     shown = table.head(MAX_SETS).sort_values(["size", "distance"])
-    drawn = {source for sources in shown["sources"] for source in sources}
+    shown_sources = {source for sources in shown["sources"] for source in sources}
     reference_kinds = () if study.manifest.provenance == "imported" else ("gold", "fraction")
     references = {kind: study.get_mean_distances(kind).get(target) for kind in reference_kinds}
 
     best = rows.iloc[0]
-    alone = rows.loc[rows["size"] == 1, "distance"].iloc[0] if singles else best["distance"]
-    best_text, alone_text = format_distinctly(best["distance"], alone)
+    single_distance = rows.loc[rows["size"] == 1, "distance"].iloc[0] if singles else best["distance"]
+    best_text, single_text = format_distinctly(best["distance"], single_distance)
     answer = (
         f"{study.full_labels[target]} is reached best from {study.format_sources(best['sources'])}, "
         f"at a distance of {best_text}"
     )
     if best["size"] > 1 and singles:
-        answer += f"; its best single source, {study.labels[singles[0]]}, gives {alone_text}"
-    if (rivals := (~table["behind_best"]).sum() - 1) > 0:
-        answer += f". {rivals} of its other {len(table) - 1} sets cannot be told from the best"
+        answer += f"; its best single source, {study.labels[singles[0]]}, gives {single_text}"
+    if (tied_count := (~table["behind_best"]).sum() - 1) > 0:
+        answer += f". {tied_count} of its other {len(table) - 1} sets cannot be told from the best"
     noise = (
         " Open points can be told from the best set, and filled ones cannot. Lines are 95% intervals for a set's "
         "difference from the mean of these sets."
@@ -84,7 +84,7 @@ def compute_target_subsets(study: Study, target: str | None = None) -> TargetSub
     omitted = f" The {MAX_SETS} closest of its {len(table):,} sets are drawn." if len(table) > MAX_SETS else ""
     return TargetSubsets(
         target=target,
-        pool=[source for source in singles if source in drawn] + sorted(drawn - set(singles)),
+        pool=[source for source in singles if source in shown_sources] + sorted(shown_sources - set(singles)),
         shown=shown,
         references={kind: float(distance) for kind, distance in references.items() if distance is not None},
         table=table.sort_values(["size", "distance"])[
@@ -176,7 +176,7 @@ def draw_plotly(study: Study, subsets: TargetSubsets) -> go.Figure:
         for kind, distance in subsets.references.items()
     ]
     if subsets.references:
-        spread = {
+        range_points = {
             "x": [-0.25] * 2,
             "y": [shown["distance"].min(), shown["distance"].max()],
             "xaxis": "x2",
@@ -190,7 +190,7 @@ def draw_plotly(study: Study, subsets: TargetSubsets) -> go.Figure:
                 "line": {"color": ACCENT, "width": 7},
                 "hoverinfo": "y",
             }
-            | spread
+            | range_points
         )
     dots_height = min(22, 400 // len(pool)) * len(pool)
     split = dots_height / (dots_height + 270)
@@ -244,20 +244,10 @@ def draw_matplotlib(study: Study, subsets: TargetSubsets) -> Figure:
     return figure
 
 
-@resolve_study_arguments
+DRAWING = Drawing(draw_plotly, draw_matplotlib)
+
+
+@define_plot
 def plot_target_subsets(study: Study, *, target: str | None = None, engine: Engine = "plotly") -> AnyFigure:
-    """Plot the distance of every subset of one target's pool.
-
-    Parameters
-    ----------
-    study : Study
-    target : str, optional
-        A state's name or label. By default the first.
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
-
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_target_subsets(study, target), engine, draw_plotly, draw_matplotlib)
+    """Plot the distance of every subset of one target's pool."""
+    return draw_figure(study, compute_target_subsets(study, target), DRAWING, engine)

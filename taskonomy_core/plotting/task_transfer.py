@@ -5,15 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.transfer import compute_task_recoveries
-from taskonomy_core.plotting.engines import AnyFigure, Engine, draw_figure
+from taskonomy_core.plotting.engines import AnyFigure, Drawing, Engine, UserAxes, draw_figure
 from taskonomy_core.plotting.palette import SEQUENTIAL, shorten_label
-from taskonomy_core.plotting.plotly_tools import Spec, create_axis, create_colour_axis, create_figure, escape_html
+from taskonomy_core.plotting.plot_functions import define_plot
+from taskonomy_core.plotting.plotly_tools import (
+    Spec,
+    create_axis,
+    create_colour_axis,
+    create_figure,
+    create_missing_layers,
+    escape_html,
+)
 from taskonomy_core.study import Study
 lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, SINGLE_COLUMN_MM, create_page, draw_heatmap
 
@@ -30,6 +38,10 @@ class TaskTransfer:
     table: pd.DataFrame
     answer: str
     caption: str
+
+    @property
+    def is_annotated(self) -> bool:
+        return len(self.labels) <= MAX_ANNOTATED_TASKS
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -69,13 +81,13 @@ def draw_plotly(study: Study, data: TaskTransfer) -> go.Figure:
     ]
     heatmap = {"type": "heatmap", "z": data.percent, "coloraxis": "coloraxis", "hoverongaps": False}
     heatmap |= {"hovertext": lines, "hoverinfo": "text"}
-    if len(labels) <= MAX_ANNOTATED_TASKS:
+    if data.is_annotated:
         heatmap |= {"texttemplate": "%{z:.0f}", "xgap": 1, "ygap": 1}
     ticks: Spec = {"tickvals": list(range(len(labels))), "ticktext": labels, "showgrid": False, "automargin": True}
     width = 40 + round(6.8 * max(map(len, data.labels)))
     return create_figure(
         study,
-        [heatmap],
+        [heatmap, *create_missing_layers(heatmap)],
         height=width + int(np.clip(24 * len(labels), 340, 900)),
         margin={"l": width, "r": 10, "t": width - 20, "b": 4},
         xaxis=create_axis(title=SOURCE_TITLE, side="top", tickangle=-45, **ticks),
@@ -85,33 +97,29 @@ def draw_plotly(study: Study, data: TaskTransfer) -> go.Figure:
 
 
 def draw_matplotlib(study: Study, data: TaskTransfer) -> Figure:
-    is_small = len(data.labels) <= MAX_ANNOTATED_TASKS
-    width_mm = SINGLE_COLUMN_MM if is_small else DOUBLE_COLUMN_MM
+    width_mm = SINGLE_COLUMN_MM if data.is_annotated else DOUBLE_COLUMN_MM
     figure = create_page(study, width_mm, 0.9 * width_mm)
-    axes = figure.subplots()
-    figure.colorbar(draw_heatmap(axes, data.percent, COLOURS, data.limits), label=COLOUR_TITLE, shrink=0.7)
-    for row, column in np.argwhere(np.isfinite(data.percent) & is_small).tolist():
+    draw_axes(figure.subplots(), study, data)
+    return figure
+
+
+def draw_axes(axes: Axes, study: Study, data: TaskTransfer) -> None:
+    axes.figure.colorbar(
+        draw_heatmap(axes, data.percent, COLOURS, data.limits), ax=axes, label=COLOUR_TITLE, shrink=0.7
+    )
+    for row, column in np.argwhere(np.isfinite(data.percent) & data.is_annotated).tolist():
         value = data.percent[row, column]
         colour = "white" if value > data.limits[1] / 2 else "black"
         axes.text(column, row, f"{value:.0f}", ha="center", va="center", size=6, color=colour)
     axes.set_xticks(range(len(data.labels)), data.labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(data.labels)), data.labels)
     axes.set(xlabel=SOURCE_TITLE, ylabel=TARGET_TITLE)
-    return figure
 
 
-@resolve_study_arguments
-def plot_task_transfer(study: Study, *, engine: Engine = "plotly") -> AnyFigure:
-    """Plot how much of each task's individual maps one run of each task recovers.
+DRAWING = Drawing(draw_plotly, draw_matplotlib, draw_axes)
 
-    Parameters
-    ----------
-    study : Study
-    engine : {"plotly", "matplotlib"}, default "plotly"
-        Interactive, or the print version.
 
-    Returns
-    -------
-    plotly.graph_objects.Figure or matplotlib.figure.Figure
-    """
-    return draw_figure(study, compute_task_transfer(study), engine, draw_plotly, draw_matplotlib)
+@define_plot
+def plot_task_transfer(study: Study, *, engine: Engine = "plotly", axes: UserAxes = None) -> AnyFigure:
+    """Plot how much of each task's individual maps one run of each task recovers."""
+    return draw_figure(study, compute_task_transfer(study), DRAWING, engine, axes)

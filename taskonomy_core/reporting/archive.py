@@ -7,16 +7,17 @@ from contextlib import suppress
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 from taskonomy_core.errors import SolverError, TaskonomyError, UnavailableError
 from taskonomy_core.loading import resolve_study_arguments
 from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.plotting.palette import format_provenance
-from taskonomy_core.plotting.registry import FIGURES
+from taskonomy_core.plotting.registry import FIGURES, FigureInputs
 from taskonomy_core.reporting.methods import describe_methods
-from taskonomy_core.reporting.options import BundleOptions
-from taskonomy_core.reporting.rendering import create_executor, render_images, render_protocol
+from taskonomy_core.reporting.options import BundleKeywords, BundleOptions
+from taskonomy_core.reporting.protocol_summary import render_protocol
+from taskonomy_core.reporting.rendering import RenderQueue
 from taskonomy_core.reporting.report import render_report
 from taskonomy_core.reporting.spreadsheet import to_csv
 from taskonomy_core.study import Study
@@ -48,7 +49,7 @@ def build_bundle(
     other: Study | None = None,
     *,
     on_progress: Callable[[float, str], object] | None = None,
-    **options: Any,
+    **options: Unpack[BundleKeywords],
 ) -> Bundle:
     """Draw every figure for print, with its numbers, captions, a methods paragraph and an offline report.
 
@@ -58,7 +59,8 @@ def build_bundle(
     other : Study, optional
         A second study to compare with.
     on_progress : callable, optional
-        Takes the share that is done and the title of the current figure.
+        Takes the share of the figures that is done, and the title of the current figure with the counts, such as
+        "Controls (9 of 27 figures done)". An exception that it raises cancels the bundle.
     figures : sequence of str, optional
         Such as "fig3a". By default all; one for which the study has no data is left out.
     formats : sequence of {"pdf", "svg", "png", "csv"}, optional
@@ -73,34 +75,44 @@ def build_bundle(
     Bundle
     """
     chosen = BundleOptions.create_default(study).replace(study, **options)
-    names, computed, omitted = chosen.list_figures(other), {}, {}
+    inputs, names = FigureInputs(study, chosen, other), chosen.list_figures(other)
     image_formats = sorted(set(chosen.formats) - {"csv"})
-    report_progress = on_progress or (lambda share, title: None)
+    computed: dict[str, FigureData] = {}
+    omitted: dict[str, str] = {}
     files: dict[str, str | bytes] = {}
-    with create_executor(len(names) if image_formats else 0) as executor:
-        images = {}
-        for index, name in enumerate(names):
-            report_progress(index / len(names) / 2, FIGURES[name].title)
+
+    def report_progress(name: str) -> None:
+        done_count = len(omitted) + (queue.done_count if image_formats else len(computed))
+        if on_progress:
+            on_progress(done_count / len(names), f"{FIGURES[name].title} ({done_count} of {len(names)} figures done)")
+
+    with RenderQueue(study, image_formats, len(names)) as queue:
+        for name in names:
+            report_progress(name)
+            spec = FIGURES[name]
             try:
-                if check := FIGURES[name].check:  # so that whatever `find_unavailable_figures` reports is left out
-                    chosen.apply(check, study, other)
-                computed[name] = data = chosen.apply(FIGURES[name].compute, study, other)
+                if spec.check:  # so that whatever `find_unavailable_figures` reports is left out
+                    spec.check(inputs)
+                computed[name] = data = spec.compute(inputs)
             except (UnavailableError, SolverError) as error:
                 omitted[name] = str(error)
                 continue
             if image_formats:
-                images[FIGURES[name].title] = executor.submit(render_images, study, name, data, image_formats)
+                queue.submit(name, spec.drawing, data)
             if "csv" in chosen.formats:
-                files[f"{name}.csv"] = to_csv(study, data.table)
+                note = study.manifest.design_note
+                files[f"{name}.csv"] = to_csv(study, data.table.assign(design_note=note) if note else data.table)
         if "recovery" in computed:
             files |= render_protocol(study, chosen.get_request(study))
         files |= _create_text_files(study, chosen, computed, omitted)
-        for index, (title, future) in enumerate(images.items()):
-            report_progress((1 + index / len(images)) / 2, title)
-            files |= future.result()
+        for name, images in queue.collect():
+            files |= images
+            report_progress(name)
+        if names and not image_formats:
+            report_progress(names[-1])
     buffer = BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for file, content in files.items():
+        for file, content in sorted(files.items()):
             archive.writestr(file, content)
     return Bundle(buffer.getvalue(), list(computed), omitted)
 

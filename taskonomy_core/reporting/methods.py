@@ -11,48 +11,16 @@ from taskonomy_core.allocation.wording import (
     get_objective_name,
 )
 from taskonomy_core.errors import UnavailableError
-from taskonomy_core.planning.wording import describe_method, format_count
+from taskonomy_core.noise.measurements import is_noise_known
+from taskonomy_core.planning.wording import describe_method
 from taskonomy_core.statistics.agreement import describe_reliability
-from taskonomy_core.statistics.measurements import is_noise_known
 from taskonomy_core.statistics.replication import describe_replication, has_halves
 from taskonomy_core.study import Study
+from taskonomy_core.study.facts import describe_split
 from taskonomy_core.study.manifest import Training
 from taskonomy_core.text import join_with_and
 
 CITATION = "Xia, Li, Zhang and Guo (2026), Beyond Single-Source Cognitive Taskonomy, arXiv:2606.26279"
-
-
-def list_facts(study: Study) -> dict[str, str]:
-    listed = {"Provenance": study.manifest.provenance, "States": f"{len(study.state_names):,}"}
-    listed |= _list_transfer_facts(study) if study.has_transfers else {"Transfers": "none"}
-    if summary := study.manifest.activation:
-        listed["Activation estimates"] = (
-            f"{summary.run_count:,} runs of {format_count(len(summary.tasks), 'task')} in {summary.subject_count:,} "
-            f"subjects and {summary.region_count:,} regions"
-        )
-    return listed
-
-
-def _list_transfer_facts(study: Study) -> dict[str, str]:
-    sizes = study.transfers["size"]
-    gold = 0 if study.manifest.provenance == "imported" else len(study.own_distances)
-    parts = {"gold": gold, "single-source": (sizes == 1).sum(), "multi-source": (sizes > 1).sum()}
-    listed = {
-        "Models" if gold else "Transfers": (
-            f"{gold + len(sizes):,} ({', '.join(f'{count:,} {kind}' for kind, count in parts.items() if count)})"
-        ),
-        "Repeats": str(study.distances["seed"].nunique()),
-    }
-    if training := study.manifest.training:
-        data = training.data
-        listed |= {
-            "Subjects": f"{data.participant_count:,} ({_describe_split(training)})",
-            "Regions": f"{data.regions:,}, at a TR of {data.tr_seconds:g} s",
-            "Model": f"{training.model}, {training.preset} preset",
-            "Controls": "trained" if training.controls else "not trained",
-            "Hardware": study.manifest.hardware,
-        }
-    return listed
 
 
 def describe_trust(study: Study) -> str:
@@ -112,16 +80,6 @@ def _describe_transfers(study: Study, scenario: Scenario | None) -> str:
     return " ".join(filter(None, parts))
 
 
-def _describe_split(training: Training) -> str:
-    data = training.data
-    if data.fold_count == 1:
-        return f"{data.training_subjects:,} for training, {data.held_out_subjects:,} held out"
-    if training.seeds < data.fold_count:
-        return f"{training.seeds} of {data.fold_count} cross-validation folds of {data.split_by}s held out"
-    each = "each" if data.split_by == "subject" else f"each of {data.subjects} {data.split_by}s"
-    return f"{each} held out in one of {data.fold_count} cross-validation folds"
-
-
 def _format_range(counts: dict[str, int]) -> str:
     return " to ".join(f"{count:,}" for count in sorted({min(counts.values()), max(counts.values())}))
 
@@ -135,7 +93,7 @@ def _describe_data(study: Study, training: Training) -> str:
     )
     return (
         f"We analysed {len(study.state_names)} task states ({paradigms}) in {data.regions} regions at a TR of "
-        f"{data.tr_seconds:g} s, in {data.participant_count} subject(s) ({_describe_split(training)}). "
+        f"{data.tr_seconds:g} s, in {data.participant_count} subject(s) ({describe_split(training)}). "
         f"{high_pass if data.high_pass_seconds else ''}Regions were z-scored within runs. "
         f"Blocks were shifted by {settings['haemodynamic_lag_seconds']:g} s and cut into "
         f"{'tiled' if data.tiled else 'sliding'} windows of {settings['window_frames']} frames. In the first repeat, "

@@ -2,7 +2,9 @@
 
 import textwrap
 from collections.abc import Iterator
+from io import BytesIO
 
+lazy from matplotlib.backends.backend_pdf import PdfPages
 lazy from matplotlib.figure import Figure
 
 from taskonomy_core.planning.battery import load_battery
@@ -15,13 +17,13 @@ from taskonomy_core.planning.wording import (
     describe_plan,
     describe_request,
     describe_ties,
-    format_count,
 )
+from taskonomy_core.plotting import recovery_curve
 from taskonomy_core.plotting.forest import draw_panel
 from taskonomy_core.plotting.map_recovery import compute_map_recovery
-from taskonomy_core.plotting.recovery_curve import compute_recovery_curve, draw_curve
 from taskonomy_core.study import Study
-lazy from taskonomy_core.plotting.matplotlib_tools import create_page
+from taskonomy_core.text import format_count
+lazy from taskonomy_core.plotting.matplotlib_tools import create_page, use_print_style
 
 A4_MM = (210, 297)
 LINE_CHARACTERS = 122
@@ -66,7 +68,8 @@ def draw_protocol_summary(study: Study, request: PlanRequest, sections: dict[str
         yield page
         page, top = _create_blank_page(study), TOP
     bottom, maps = top - 0.03 - PLOT_HEIGHT, compute_map_recovery(study, request)
-    draw_curve(page.add_axes((0.6, bottom, 0.32, PLOT_HEIGHT)), compute_recovery_curve(study, request))
+    curve = recovery_curve.compute_recovery_curve(study, request)
+    recovery_curve.draw_axes(page.add_axes((0.6, bottom, 0.32, PLOT_HEIGHT)), study, curve)
     axes = page.add_axes((0.24, bottom, 0.27, PLOT_HEIGHT))
     draw_panel(axes, maps, maps.panels[0])
     axes.set_yticks(range(len(maps.labels)), maps.labels, size=min(7, 200 / len(maps.labels)))
@@ -74,7 +77,16 @@ def draw_protocol_summary(study: Study, request: PlanRequest, sections: dict[str
     yield page
 
 
+def render_protocol(study: Study, request: PlanRequest) -> dict[str, str | bytes]:
+    sections, buffer = describe_protocol_sections(study, request), BytesIO()
+    with use_print_style(study), PdfPages(buffer) as document:
+        for page in draw_protocol_summary(study, request, sections):
+            document.savefig(page)
+    text = "".join(f"{heading}. {paragraph}\n\n" for heading, paragraph in sections.items())
+    return {"protocol.pdf": buffer.getvalue(), "protocol.txt": text}
+
+
 def _create_blank_page(study: Study) -> Figure:
     page = create_page(study, *A4_MM)
-    page.set_layout_engine("none")
+    page.set_layout_engine(None)
     return page

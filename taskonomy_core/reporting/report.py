@@ -1,15 +1,17 @@
 """The interactive report: one HTML file that needs no network."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import jinja2
 import plotly.graph_objects as go
+import plotly.io
 from plotly.offline import get_plotlyjs
 
 from taskonomy_core.plotting.engines import FigureData
-from taskonomy_core.plotting.plotly_tools import CHART_CONFIG
+from taskonomy_core.plotting.plotly_tools import CHART_CONFIG, Spec
 from taskonomy_core.plotting.registry import FIGURES
-from taskonomy_core.reporting.methods import describe_methods, list_facts
+from taskonomy_core.reporting.methods import describe_methods
 from taskonomy_core.reporting.options import BundleOptions
 from taskonomy_core.study import Study
 
@@ -24,7 +26,7 @@ def render_report(
     templates = jinja2.Environment(loader=jinja2.PackageLoader("taskonomy_core.reporting", "."), autoescape=True)
     return templates.get_template("report.html").render(
         study=study,
-        facts=list_facts(study),
+        facts=study.list_facts(),
         methods=describe_methods(study, options.scenario),
         panels=panels,
         charts={
@@ -39,5 +41,13 @@ def render_report(
 
 
 def _render_chart(name: str, figure: go.Figure) -> str:
-    figure.update_layout(template="plotly_white")
-    return figure.to_html(full_html=False, include_plotlyjs=False, div_id=f"{name}-chart", config=CHART_CONFIG)
+    content = figure.to_dict()
+    content["layout"]["template"] = _load_template()  # `update_layout` would validate it for each chart
+    return plotly.io.to_html(
+        content, CHART_CONFIG, include_plotlyjs=False, full_html=False, validate=False, div_id=f"{name}-chart"
+    )
+
+
+@cache
+def _load_template() -> Spec:
+    return dict(plotly.io.templates["plotly_white"].to_plotly_json())

@@ -10,7 +10,6 @@ import pytest
 from taskonomy_core import allocate, load_study, statistics
 from taskonomy_core.allocation import Scenario, sweeps
 from taskonomy_core.allocation.problem import build_problem
-from taskonomy_core.plotting.registry import FIGURES
 from tests.support import SHIPPED, create_table_study, create_view, parse_table, run_cli
 
 CAVEAT = "This study cannot tell this choice from a random one"
@@ -45,7 +44,7 @@ def test_every_interface_begins_with_the_caveat(tmp_path):
         assert next(iter(json.loads(run_cli("allocate", path, *limit, "--json").stdout).values())).startswith(CAVEAT)
     view = create_view(study, budget=2)
     for name in ("fig4a", "fig4b", "fig4c", "stability", "policies"):
-        assert "from a random one" in view.apply(FIGURES[name].compute, study).answer.split(". ")[0]
+        assert "from a random one" in view.compute_figure(name, study).answer.split(". ")[0]
 
 
 def test_unknown_noise_is_named_and_a_forced_choice_has_no_caveat(hcp23):

@@ -1,6 +1,3 @@
-import inspect
-from annotationlib import Format
-
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -16,7 +13,6 @@ from taskonomy_core.plotting.budget_curve import compute_budget_curve
 from taskonomy_core.plotting.cortex import match_glasser_regions
 from taskonomy_core.plotting.embeddings import compute_embedding_map
 from taskonomy_core.plotting.matplotlib_tools import find_fallback_fonts
-from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.plotting.ring import to_graph
 from taskonomy_core.plotting.set_profiles import compute_set_profiles
 from taskonomy_core.plotting.target_subsets import compute_target_subsets
@@ -97,24 +93,6 @@ def test_left_v1_is_painted_at_the_back_of_the_left_hemisphere(spelling):
     views = 4 * np.nonzero(painted == 1)[1] / painted.shape[1]
     assert np.abs(views - 1).max() < 0.4  # where the two left views meet, back to back
     assert match_glasser_regions(["region_001", spelling]) is None
-
-
-@pytest.mark.parametrize("name", plotting.__all__)
-def test_every_plot_function_draws_with_both_engines(name, hcp23, working_memory):
-    plot, before = getattr(plotting, name), dict(matplotlib.rcParams)
-    takes_minutes = "minutes" in inspect.signature(plot, annotation_format=Format.STRING).parameters
-    arguments = [working_memory] if name == "plot_comparison" else [30] * takes_minutes
-    assert "Measured fMRI" in plot(hcp23, *arguments).layout.annotations[-1].text
-    figure = plot(hcp23, *arguments, engine="matplotlib")
-    assert any("Measured fMRI" in text.get_text() for text in figure.texts)
-    assert figure.axes
-    assert dict(matplotlib.rcParams) == before
-
-
-def test_there_is_a_plot_function_for_every_registered_figure():
-    assert {spec.compute.__module__ for spec in FIGURES.values()} == {
-        getattr(plotting, name).__module__ for name in plotting.__all__
-    }
 
 
 @pytest.mark.parametrize("options", [{"order": "name"}, {"measure": 1}, {"engine": "bokeh"}])

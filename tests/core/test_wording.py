@@ -20,7 +20,7 @@ from taskonomy_core.plotting.claims import compute_claims_figure
 from taskonomy_core.plotting.stability import compute_stability_figure
 from taskonomy_core.plotting.target_subsets import compute_target_subsets
 from taskonomy_core.reporting.archive import build_bundle
-from taskonomy_core.reporting.methods import describe_methods, list_facts
+from taskonomy_core.reporting.methods import describe_methods
 from tests.support import ROOT, SHIPPED, create_table_study, create_view, parse_table, run_cli
 
 
@@ -94,7 +94,7 @@ def test_the_two_totals_of_the_optimum_have_different_names(working_memory):
 
 def test_an_imported_distance_is_not_defined_by_a_gold_model():
     study = parse_table("target,a,b,c\na,90,70,60\nb,50,80,55\nc,40,45,85\n", values="affinity")
-    texts = [compute_affinity_matrix(study).caption, describe_methods(study), *list_facts(study).values()]
+    texts = [compute_affinity_matrix(study).caption, describe_methods(study), *study.list_facts().values()]
     assert not any("gold" in text for text in texts)
     assert all("Distance is 1 less the table's value, which is read as a percentage" in text for text in texts[:2])
 
