@@ -45,6 +45,7 @@ PROVENANCE_STYLE: dict[str, Any] = {"size": 5.5, "color": "#555555"}
 STYLE: dict[Any, Any] = {
     "font.size": 7,
     "axes.titlesize": 7,
+    "axes.titley": 1.0,  # else every draw measures the tick labels to place the title
     "legend.frameon": False,
     "legend.handletextpad": 0.2,
     "legend.columnspacing": 1.0,
@@ -151,6 +152,9 @@ def render_figure(figure: Figure, file_format: str) -> bytes:
     if isinstance(figure, PrintFigure) and (layout_engine := figure.get_layout_engine()):
         with use_print_style(figure.study):
             FigureCanvasAgg(figure)  # its renderer keeps the layout's text metrics for the PNG
+            for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+                if not axis.get_label_text():
+                    axis.set_label_coords(0.5, 0.5)  # else every draw measures the tick labels to place it
             layout_engine.execute(figure)
             figure.set_layout_engine(None)  # with "none", savefig would still draw the figure twice
     buffer = BytesIO()

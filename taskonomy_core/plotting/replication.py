@@ -40,13 +40,12 @@ def compute_replication_figure(study: Study, scenario: Scenario) -> ScatterPlot:
 def describe_half_allocations(study: Study, scenario: Scenario) -> str:
     table = solve_in_halves(study, scenario)
     question = f"With {describe_budget(scenario)} and single sources"
-    if scenario.max_sources > 1:
-        question = (
-            "The halves have no sets of sources, so the study is solved again without them, and may choose other "
-            f"states than with sets. {question}"
-        )
+    set_note = (
+        " The halves have no sets of sources, so the study is solved again without them, and may choose other states "
+        "than with sets."
+    ) * (scenario.max_sources > 1)
     if not (table["first"].any() and table["second"].any()):
-        return f"{question}, there is no allocation to compare between the halves."
+        return f"{question}, there is no allocation to compare between the halves.{set_note}"
     table = table[~table["state"].isin(scenario.expand_to_items(study, scenario.require))]
     groups = {
         "these of the study's choices are chosen in both halves too": table["study"] & table["replicates"],
@@ -59,7 +58,7 @@ def describe_half_allocations(study: Study, scenario: Scenario) -> str:
         for index, (title, selected) in enumerate(groups.items())
         if selected.any() or not index
     ]
-    return f"{question}, {' '.join(sentences)}{describe_constraints(study, scenario)}"
+    return f"{question}, {' '.join(sentences)}{describe_constraints(study, scenario)}{set_note}"
 
 
 plot_replication = create_allocation_plot(
