@@ -3,18 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from precompute import TransferTaskonomy, open_dataset
 from precompute.execution.work_item import Runtime
+from precompute.experiment.pipeline import Job, build_study
 from precompute.masking.samples import draw_samples
 from precompute.models.gaussian import MAX_FACTORS, SHRINKAGE_GRID, KroneckerGaussian, Moments, choose_shrinkage
 from precompute.models.linear import LinearModel, find_shrinkage
 from precompute.models.protocol import TargetSubset, TrainingData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import Settings
+from precompute.settings import Settings, load_settings
 from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import statistics
+from tests.support import prepare_files
 
 FRAMES, REGIONS = 8, 6
 SETTINGS = Settings(window_frames=FRAMES, bank_samples=8)
@@ -179,8 +180,9 @@ def test_the_encoding_is_on_the_principal_components(truth, sources):
     np.testing.assert_allclose(np.abs(model.encode(fitted["a"], windows)), np.abs(expected), atol=1e-3)
 
 
-def test_chance_differences_between_training_samples_are_no_effect_of_composition(tmp_path):
-    """With the noise of repeats and held-out subjects alone, this null supported the claim at p = 0.002."""
-    write_dataset(tmp_path / "data", create_planted_inputs(PlantedDesign(null=True), seed=0))
-    study = TransferTaskonomy("linear", controls=False).fit(open_dataset(tmp_path / "data")).study_
-    assert "supported" not in set(statistics.claims(study)["verdict"])
+def test_chance_differences_between_training_samples_support_no_claim(tmp_path):
+    write_dataset(tmp_path / "data", create_planted_inputs(PlantedDesign(states=6, regions=24, null=True), seed=0))
+    data = prepare_files(tmp_path / "data", load_settings(model="linear"))
+    verdicts = statistics.claims(build_study(data, tmp_path / "study", Job(controls=False)))["verdict"]
+    assert "supported" not in set(verdicts)
+    assert (verdicts != "not tested").sum() == 3
