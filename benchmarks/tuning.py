@@ -1,9 +1,9 @@
 """Choose the settings of the `paper-small` preset by validation loss.
 
 Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 varies each optimizer setting at the best
-size. A candidate's score is the mean of three validation losses: the gold models', the single sources' and the
-fraction models', which get the best of their step counts. All use the given states in the first repeat. No
-held-out window is scored.
+size. A candidate's score is the mean of three validation losses: the gold models', the transfers' (each source, and
+their set) and the fraction models', which get the best of their step counts. All use the given states in the first
+repeat. No held-out window is scored.
 """
 
 import argparse
@@ -29,10 +29,10 @@ from precompute.preprocessing.splits import Repeat
 from precompute.settings import load_settings
 
 SIZE_NAMES = ("width", "batch_size", "gold_steps", "transfer_steps")
-SIZES = [(32, 16, 2400, 440), (64, 16, 1600, 270), (64, 8, 2500, 430), (96, 16, 1200, 185)]
-STARTING_OPTIMIZER = {"learning_rate": 1e-2, "weight_decay": 0.1}
-OPTIMIZER_CHANGES = [{"learning_rate": 5e-3}, {"learning_rate": 2e-2}, {"weight_decay": 0.03}, {"weight_decay": 0.3}]
-FRACTION_STEP_SHARES = (0.3, 1)  # of `gold_steps`
+SIZES = [(32, 16, 1300, 110), (64, 16, 800, 60), (64, 8, 1300, 100)]
+STARTING_OPTIMIZER = {"learning_rate": 1e-2, "weight_decay": 0.1, "output_ridge": 60}
+OPTIMIZER_CHANGES = [{"learning_rate": 5e-3}, {"learning_rate": 2e-2}, {"output_ridge": 0}, {"output_ridge": 150}]
+FRACTION_STEP_SHARES = (0.5, 1)  # of `gold_steps`
 REPEAT = Repeat(0)
 
 
@@ -60,6 +60,7 @@ def evaluate_candidate(data: PreparedData, states: list[str], changes: dict[str,
         sources, gold_loss = fit_states(model, is_fraction=False)
         for target, split in fold.items():
             source_sets = [(source,) for source in fold if source != target]
+            source_sets.append(tuple(source for (source,) in source_sets))
             subset = TargetSubset(target, REPEAT, split.subset)
             predictions = model.transfer(sources, source_sets, subset, samples[target])
             transfer_losses.append(compute_loss(predictions, target, len(source_sets)))

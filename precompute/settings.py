@@ -65,6 +65,7 @@ class Settings(BaseModel):
     warm_learning_rate: PositiveFloat = 1.5e-4
     warm_up_share: Annotated[float, Field(ge=0, lt=1)] = 0.03
     decoder: Literal["fresh", "warm"] = "warm"
+    output_ridge: NonNegativeFloat = 0
     pool_size: Annotated[int, Field(ge=1, le=MAX_POOL_SIZE)] = 5
     bank_samples: PositiveInt = 40
     held_out_samples: PositiveInt = 384
@@ -119,12 +120,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         **PAPER_PROCEDURE,
         "subset_share": 0.1,
         "warm_up_share": 0.1,
-        "learning_rate": 5e-3,
+        "learning_rate": 1e-2,
         "weight_decay": 0.1,
-        "gold_steps": 1600,
-        "fraction_steps": 1600,
-        "transfer_steps": 270,
-        "bank_samples": 1024,
+        "output_ridge": 60,
+        "gold_steps": 800,
+        "fraction_steps": 400,
+        "transfer_steps": 60,
+        "bank_samples": 384,
     },
     "paper": {
         **PAPER_PROCEDURE,

@@ -1,5 +1,6 @@
 """Masked windows: what every model is validated and scored on."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from precompute.randomness import create_generator
 from precompute.settings import Settings
 
 MAX_VALIDATION_SAMPLES = 96
+MIN_FRAME_COVERAGE = 2  # the mean number of scored windows that hold a held-out frame, after thinning
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,19 @@ def draw_validation_samples(
     return draw_samples(windows, count, settings, generator, region_mask_count=region_mask_count)
 
 
-def count_held_out_samples(window_count: int, settings: Settings) -> int:
-    """Every held-out window equally often, and at least once."""
-    return window_count * max(round(settings.held_out_samples / window_count), 1)
+def count_held_out_samples(windows: WindowSet, settings: Settings) -> int:
+    """Every window equally often, and at least once. Sliding windows, which repeat their frames, may be thinned."""
+    covering_count = math.ceil(MIN_FRAME_COVERAGE * windows.count_distinct_frames()[-1] / windows.window_frames)
+    if len(windows) > (thinned_count := max(settings.held_out_samples, covering_count)):
+        return thinned_count
+    return len(windows) * max(round(settings.held_out_samples / len(windows)), 1)
 
 
 def draw_held_out_samples(windows: WindowSet, settings: Settings, target: str, repeat: Repeat) -> Samples:
     """The samples that every model of `target` is scored on. The targets of a repeat share their region masks."""
     return draw_samples(
         windows,
-        count_held_out_samples(len(windows), settings),
+        count_held_out_samples(windows, settings),
         settings,
         create_generator("held out", target, repeat),
         region_mask_count=settings.held_out_region_masks,

@@ -61,8 +61,8 @@ def encode(weights: Weights, signal: Tensor, input_mask: Tensor, settings: Setti
     return _apply_transformer(weights, "encoder", settings.encoder_layers, tokens, settings.heads)
 
 
-def decode(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
-    """(models, batch, tokens, sources * width) to (models, batch, frames, regions). Eq. 5 for several sources.
+def decode_tokens(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
+    """(models, batch, tokens, sources * width) to the input of the output layer. Eq. 5 for several sources.
 
     A projection to `branches * width` feeds that many decoders, adjacent on the model axis, whose outputs are averaged.
     """
@@ -71,7 +71,14 @@ def decode(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
     model_count, branch_count = len(latents), latents.shape[-1] // settings.width
     tokens = latents.unflatten(-1, (branch_count, -1)).movedim(-2, 1).flatten(0, 1)
     tokens = _apply_transformer(weights, "decoder", settings.decoder_layers, tokens, settings.heads)
-    tokens = tokens.unflatten(0, (model_count, -1)).movedim(1, -2).flatten(-2) / branch_count
+    tokens = tokens.unflatten(0, (model_count, -1)).movedim(1, -2).flatten(-2)
+    return tokens / branch_count if branch_count > 1 else tokens
+
+
+def decode(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
+    """(models, batch, tokens, sources * width) to (models, batch, frames, regions)."""
+    tokens = decode_tokens(weights, latents, settings)
+    model_count, branch_count = len(tokens), tokens.shape[-1] // settings.width
     output = {
         "output.weight": weights["decoder.output.weight"].view(model_count, branch_count * settings.width, -1),
         "output.bias": weights["decoder.output.bias"].view(model_count, branch_count, -1).mean(1, keepdim=True),

@@ -1,7 +1,9 @@
 """Training whole autoencoders: gold models on all of a state's training data, fraction models on its 1%."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -12,7 +14,8 @@ from precompute.models.autoencoder.batches import Batch, generate_batches
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.initialization import initialize_from_components
 from precompute.models.autoencoder.loop import ForwardOutput, fit, split_into_batches
-from precompute.models.autoencoder.network import Weights, compute_residuals, reconstruct
+from precompute.models.autoencoder.network import Weights, compute_residuals, decode_tokens, encode, reconstruct
+from precompute.models.autoencoder.output_layer import solve_output_layer
 from precompute.models.protocol import TrainingData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
@@ -41,10 +44,20 @@ def train_stack(context: TrainingContext, data: Sequence[TrainingData], repeat: 
         errors = [compute_residuals(*forward(weights, *batch)).square_().sum(2).sum(2) for batch in batches]
         return torch.cat(errors, dim=1).sum(1)
 
-    return fit(
-        stacks.concatenate([create_starting_weights(context, one.training, repeat) for one in data]),
+    windows = [one.training for one in data]
+    solve_steps = math.ceil(settings.bank_samples / settings.batch_size) if settings.output_ridge else 0
+    batches = generate_batches(windows, steps + solve_steps, repeat, settings, device)
+    weights = fit(
+        stacks.concatenate([create_starting_weights(context, training, repeat) for training in windows]),
         forward,
-        generate_batches([one.training for one in data], steps, repeat, settings, device),
+        islice(batches, steps),
         context.create_schedule(steps, len(data), includes_encoder=True),
         validate,
     )
+    if not solve_steps:
+        return weights
+    decoded = (
+        (decode_tokens(weights, encode(weights, signal.float(), input_mask, settings), settings), signal, loss_mask)
+        for signal, input_mask, loss_mask in batches
+    )
+    return solve_output_layer(weights, decoded, windows, settings)

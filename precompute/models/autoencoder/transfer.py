@@ -13,7 +13,8 @@ from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, take_samples
 from precompute.models.autoencoder.context import TrainingContext, create_torch_generator
 from precompute.models.autoencoder.loop import ForwardOutput, fit, split_into_batches
-from precompute.models.autoencoder.network import Weights, create_linear_weights, decode, encode
+from precompute.models.autoencoder.network import Weights, create_linear_weights, decode, decode_tokens, encode
+from precompute.models.autoencoder.output_layer import solve_output_layer
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset
 from precompute.preprocessing.splits import Repeat
 from precompute.settings import Settings
@@ -49,7 +50,7 @@ class Adaptation:
     def __init__(
         self, context: TrainingContext, sources: Mapping[str, Parameters], subset: TargetSubset, samples: Samples
     ) -> None:
-        self.context, self.repeat, self.sources = context, subset.repeat, sources
+        self.context, self.subset, self.sources = context, subset, sources
         self.bank, self.batches = draw_subset_bank(subset, context.settings, context.device)
         self._held_out = Batch.from_samples([samples], context.device, torch.float32)
         self._read_decoder = cache(lambda source: stacks.from_parameters(sources[source], "decoder"))
@@ -67,37 +68,45 @@ class Adaptation:
 
     def train(self, source_sets: Sequence[SourceSet]) -> Weights:
         """A stack of adapted decoders, for sets of one size."""
-        decode_bank = self._bind_latents(self._bank_latents, source_sets)
+        settings, get_latents = self.context.settings, self._bind_latents(self._bank_latents, source_sets)
 
         def forward(decoders: Weights, indices: Tensor) -> ForwardOutput:
             signal, loss_mask = (take_samples(part, indices) for part in (self.bank.signal, self.bank.loss_mask))
-            return ForwardOutput(decode_bank(indices, decoders), signal, loss_mask)
+            return ForwardOutput(decode(decoders, get_latents(indices), settings), signal, loss_mask)
 
         start = stacks.concatenate([self.create_decoder(sources) for sources in source_sets])
         schedule = self.context.create_schedule(len(self.batches), len(start["decoder.output.bias"]), False)
-        return fit(start, forward, zip(self.batches), schedule)
+        decoders = fit(start, forward, zip(self.batches), schedule)
+        if not settings.output_ridge:
+            return decoders
+        signal, _, loss_mask = self.bank
+        decoded = (
+            (decode_tokens(decoders, get_latents(indices).float(), settings), signal[:, indices], loss_mask[:, indices])
+            for indices in split_into_batches(signal.shape[1], self.context.device)
+        )
+        return solve_output_layer(decoders, decoded, [self.subset.windows], settings)
 
     def predict(
         self, decoders: Weights, source_sets: Sequence[SourceSet], first_model: int = 0
     ) -> Iterator[Prediction]:
-        decode_held_out = self._bind_latents(self._held_out_latents, source_sets)
+        get_latents = self._bind_latents(self._held_out_latents, source_sets)
         for indices in split_into_batches(self._held_out.signal.shape[1], self.context.device):
-            yield Prediction(decode_held_out(indices, decoders).cpu().numpy(), indices, first_model)
+            reconstruction = decode(decoders, get_latents(indices), self.context.settings)
+            yield Prediction(reconstruction.cpu().numpy(), indices, first_model)
 
     def create_decoder(self, sources: SourceSet) -> Weights:
         is_warm = self.context.settings.decoder == "warm"
         decoders = [self._read_decoder(source) if is_warm else {} for source in sources]
-        return create_starting_decoder(self.context, decoders, self.repeat)
+        return create_starting_decoder(self.context, decoders, self.subset.repeat)
 
-    def _bind_latents(self, latents: Tensor, sets: Sequence[SourceSet]) -> Callable[[Tensor | slice, Weights], Tensor]:
+    def _bind_latents(self, latents: Tensor, sets: Sequence[SourceSet]) -> Callable[[Tensor | slice], Tensor]:
         rows = torch.tensor([list(self.sources).index(source) for source in chain(*sets)], device=latents.device)
 
-        def decode_samples(indices: Tensor | slice, decoders: Weights) -> Tensor:
+        def get_latents(indices: Tensor | slice) -> Tensor:
             members = take_samples(latents, indices).index_select(0, rows).unflatten(0, (len(sets), -1))
-            joined = members.permute(0, 2, 3, 1, 4).flatten(3)  # Eq. 5: (sets, samples, tokens, sources * width)
-            return decode(decoders, joined, self.context.settings)
+            return members.permute(0, 2, 3, 1, 4).flatten(3)  # Eq. 5: (sets, samples, tokens, sources * width)
 
-        return decode_samples
+        return get_latents
 
     def _encode(self, sources: Sequence[Parameters]) -> list[Tensor]:
         """(sources, samples, tokens, width) for the bank and the held-out samples. Frozen encoders run only once."""
