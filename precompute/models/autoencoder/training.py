@@ -28,8 +28,13 @@ def create_starting_weights(context: TrainingContext, training: WindowSet, repea
     return stacks.convert(initialize_from_components(random_weights, training, context.settings), context.device)
 
 
-def train_stack(context: TrainingContext, data: Sequence[TrainingData], repeat: Repeat, steps: int) -> Weights:
-    """Train one model for each element of `data`, with early stopping on its validation windows."""
+def train_stack(
+    context: TrainingContext, data: Sequence[TrainingData], repeat: Repeat, steps: int, is_fraction: bool = False
+) -> Weights:
+    """Train one model for each element of `data`, with early stopping on its validation windows.
+
+    A fraction model's output layer is solved as a transfer's is. A gold model has too much data to gain from that.
+    """
     settings, device = context.settings, context.device
     # bfloat16 keeps about three digits, and checkpoints differ by about 1% of the loss.
     validation = Batch.from_samples(
@@ -45,7 +50,7 @@ def train_stack(context: TrainingContext, data: Sequence[TrainingData], repeat: 
         return torch.cat(errors, dim=1).sum(1)
 
     windows = [one.training for one in data]
-    solve_steps = math.ceil(settings.bank_samples / settings.batch_size) if settings.output_ridge else 0
+    solve_steps = math.ceil(settings.bank_samples / settings.batch_size) if is_fraction and settings.output_ridge else 0
     batches = generate_batches(windows, steps + solve_steps, repeat, settings, device)
     weights = fit(
         stacks.concatenate([create_starting_weights(context, training, repeat) for training in windows]),
