@@ -26,8 +26,9 @@ from benchmarks.design_null import create_design_null
 from precompute.datasets.readers import open_dataset
 from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.pipeline import Job, build_study
+from precompute.models import load_settings
 from precompute.preprocessing.prepare import PreparedData, prepare
-from precompute.settings import PRESETS, load_settings
+from precompute.settings import REPEATS
 from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import Study, statistics
@@ -119,7 +120,7 @@ def main() -> None:
     parser.add_argument("--subjects", type=int, default=PlantedDesign.subjects, help="of the simulated cases")
     parser.add_argument("--data", type=Path, help="the real dataset of the design case")
     parser.add_argument("--keep", type=Path, help="a directory for the studies, from which a later run resumes")
-    parser.add_argument("--preset", choices=list(PRESETS), default="cpu")
+    parser.add_argument("--preset", choices=list(REPEATS), default="cpu")
     parser.add_argument("--config", type=Path, help="a TOML file that overrides the preset")
     parser.add_argument("--model", default="autoencoder")
     parser.add_argument("--device", default="auto")

@@ -23,10 +23,9 @@ from precompute.execution.work_item import Runtime
 from precompute.experiment.context import Experiment
 from precompute.experiment.items import Baselines, Fraction, Gold, Transfers
 from precompute.experiment.plan import Plan
-from precompute.models import load_model_class
+from precompute.models import load_model_class, load_settings
 from precompute.preprocessing.prepare import prepare
 from precompute.preprocessing.splits import Repeat
-from precompute.settings import load_settings
 
 
 def main() -> None:
@@ -47,7 +46,7 @@ def main() -> None:
         items.append(Transfers(repeat, target, (*((source,) for source in sources), sources)))
     with tempfile.TemporaryDirectory() as directory, (checkpoints := CheckpointStore(Path(directory, "study"))).lock():
         for item in items:
-            seconds, table = measure_seconds(experiment.compute, item, checkpoints, Runtime())
+            seconds, (table, _) = measure_seconds(experiment.compute, item, checkpoints, Runtime())
             tables.append(table.assign(seconds=seconds / len(table), item=type(item).__name__))
     scores = pd.concat(tables).assign(sources=lambda table: table["sources"].str.join("+"))
     model_counts: Counter[str] = Counter()

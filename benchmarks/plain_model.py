@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from precompute.models.autoencoder.network import Weights
-from precompute.settings import Settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
 
 LAYER_NAMES = {
     "attention_norm": "norm1.",
@@ -20,7 +20,7 @@ LAYER_NAMES = {
 
 
 class Transformer(nn.Module):
-    def __init__(self, settings: Settings, layers: int) -> None:
+    def __init__(self, settings: AutoencoderSettings, layers: int) -> None:
         super().__init__()
         width = settings.width
         self.layers = nn.ModuleList(
@@ -44,7 +44,7 @@ class Transformer(nn.Module):
 
 
 class Encoder(Transformer):
-    def __init__(self, settings: Settings, regions: int) -> None:
+    def __init__(self, settings: AutoencoderSettings, regions: int) -> None:
         super().__init__(settings, settings.encoder_layers)
         self.patches = nn.Conv1d(regions, settings.width, settings.patch_frames, stride=settings.patch_frames)
         self.mask_token = nn.Parameter(torch.zeros(settings.width))
@@ -57,7 +57,7 @@ class Encoder(Transformer):
 
 
 class Decoder(Transformer):
-    def __init__(self, settings: Settings, regions: int) -> None:
+    def __init__(self, settings: AutoencoderSettings, regions: int) -> None:
         super().__init__(settings, settings.decoder_layers)
         self.regions = regions
         self.output = nn.Linear(settings.width, settings.patch_frames * regions)
@@ -82,7 +82,7 @@ class SetDecoder(nn.Module):
 
 
 class PlainAutoencoder(nn.Module):
-    def __init__(self, settings: Settings, regions: int) -> None:
+    def __init__(self, settings: AutoencoderSettings, regions: int) -> None:
         super().__init__()
         self.encoder = Encoder(settings, regions)
         self.decoder = Decoder(settings, regions)
@@ -91,7 +91,7 @@ class PlainAutoencoder(nn.Module):
         return self.decoder(self.encoder(signal, input_mask))
 
     @classmethod
-    def from_weights(cls, weights: Weights, settings: Settings) -> Self:
+    def from_weights(cls, weights: Weights, settings: AutoencoderSettings) -> Self:
         """The same network as a stack of one."""
         regions = weights["decoder.output.bias"].shape[-1] // settings.patch_frames
         state = {}

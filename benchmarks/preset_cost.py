@@ -17,9 +17,9 @@ from benchmarks.common import measure_seconds, print_report
 from benchmarks.training import run_product
 from precompute.datasets.readers import open_dataset
 from precompute.execution.allocator import keep_freed_memory
+from precompute.models import load_settings
 from precompute.models.autoencoder.device import describe_hardware
 from precompute.preprocessing.prepare import prepare
-from precompute.settings import load_settings
 
 
 def main() -> None:

@@ -20,8 +20,9 @@ from benchmarks.design_null import create_design_null
 from precompute.datasets.readers import open_dataset
 from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.pipeline import Job, build_study
+from precompute.models import load_settings
 from precompute.preprocessing.prepare import prepare
-from precompute.settings import PAPER_PREPROCESSING, Settings, load_settings
+from precompute.settings import PAPER_PREPROCESSING, Settings
 from taskonomy_core import Study, load_study, statistics
 from taskonomy_core.affinity import compute_single_source_matrix
 from taskonomy_core.specifications import FINDINGS_FILE, format_findings

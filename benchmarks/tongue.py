@@ -24,8 +24,8 @@ from benchmarks.training import run_product
 from precompute.datasets.dataset import Dataset
 from precompute.datasets.readers import open_dataset
 from precompute.execution.allocator import keep_freed_memory
+from precompute.models import load_settings
 from precompute.preprocessing.prepare import PreparedData, prepare
-from precompute.settings import load_settings
 
 TONGUE = "MOTOR_t"
 ONSET_FRAMES = 3

@@ -31,11 +31,10 @@ from precompute.execution.work_item import read_results
 from precompute.experiment.context import Experiment
 from precompute.experiment.items import Gold, Transfers
 from precompute.experiment.plan import Plan
-from precompute.models import load_model_class
+from precompute.models import load_model_class, load_settings
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.device import choose_device, describe_hardware
 from precompute.preprocessing.prepare import PreparedData, prepare
-from precompute.settings import load_settings
 from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 

@@ -22,11 +22,10 @@ from precompute.execution.allocator import keep_freed_memory
 from precompute.experiment.context import Experiment
 from precompute.masking.loss import sum_squared_errors
 from precompute.masking.samples import draw_held_out_samples
-from precompute.models import load_model_class
+from precompute.models import load_model_class, load_settings
 from precompute.models.protocol import Parameters, TargetSubset, TrainingData, TransferModel
 from precompute.preprocessing.prepare import PreparedData, prepare
 from precompute.preprocessing.splits import Repeat
-from precompute.settings import load_settings
 
 SIZE_NAMES = ("width", "batch_size", "gold_steps", "transfer_steps")
 SIZES = [(32, 16, 1300, 110), (64, 16, 800, 60), (64, 8, 1300, 100)]

@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from cognitive_taskonomy.app.cli import main
 from cognitive_taskonomy.app.view import View
 from precompute.datasets.readers import open_dataset
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.prepare import prepare
-from precompute.settings import Settings
 from taskonomy_core import load_study
 from taskonomy_core.tables import import_table
 
@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "data" / "studies"
 SHARED = ROOT.parent / "shared"
 
-TINY = Settings(
+TINY = AutoencoderSettings(
     window_frames=20,
     width=16,
     heads=2,

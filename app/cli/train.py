@@ -17,14 +17,14 @@ lazy from precompute.datasets.readers import open_dataset
 lazy from precompute.execution.allocator import keep_freed_memory
 lazy from precompute.experiment.dry_run import estimate_study
 lazy from precompute.experiment.pipeline import Job, build_study
-lazy from precompute.models import load_model_class
+lazy from precompute.models import load_model_class, load_settings
 lazy from precompute.preprocessing.prepare import PreparedData, prepare
 lazy from precompute.preprocessing.remedies import find_working_options
 lazy from precompute.preprocessing.report import format_inspection, summarize_inspection
 lazy from precompute.preprocessing.state_blocks import EventRelatedError
 lazy from precompute.preprocessing.survey import SurveyCache
 lazy from precompute.preprocessing.window_plan import plan_windows
-lazy from precompute.settings import Settings, load_settings
+lazy from precompute.settings import Settings
 lazy from taskonomy_core.errors import TaskonomyError
 lazy from taskonomy_core.plotting.options import get_default_scan_minutes
 lazy from taskonomy_core.reporting.methods import describe_trust
@@ -103,7 +103,8 @@ data_options = combine_options(
         "--preset",
         type=click.Choice(["quick", "cpu", "paper-small", "paper"], case_sensitive=False),
         default="cpu",
-        help="quick: a smoke run. cpu: sized for a laptop. paper: the paper's sizes, for a GPU.",
+        help="quick: a smoke run. cpu: sized for a laptop. paper-small: the paper's procedure on a CPU. "
+        "paper: the same at full size, for a GPU.",
     ),
     click.option("--config", type=FILE, help="A TOML file whose name = value lines override the preset."),
 )
@@ -180,6 +181,7 @@ def _suggest_commands(context: click.Context, error: TaskonomyError, cache: Surv
 
 def _prepare(context: click.Context) -> tuple[Dataset, PreparedData]:
     """A refusal ends with a command that was checked on these data, where options alone can avoid it."""
+    keep_freed_memory()
     given, cache = get_given_parameters(context), SurveyCache()
     try:
         dataset, settings = _load_inputs(given)
@@ -222,7 +224,7 @@ def inspect(context: click.Context, as_json: bool, **_options: Any) -> None:
 @click.option(
     "--seeds",
     type=click.IntRange(1, 1000),
-    show_default="5 for cpu, else 1",
+    show_default="5 for cpu and paper-small, else 1",
     help="Repeats of every model. Repeat i holds out cross-validation fold i mod 5. More add.",
 )
 @click.option("--controls/--no-controls", default=None, show_default="on for cpu", help="Also train the controls.")
@@ -245,11 +247,11 @@ def precompute(context: click.Context, out: Path, dry_run: bool, **options: Any)
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("Give --workers for this machine or --scheduler for a cluster, not both.")
     job = Job(show_progress=True, **{name: value for name, value in options.items() if name in Job.model_fields})
-    keep_freed_memory()
     dataset, prepared = _prepare(context)
     click.echo(format_inspection(prepared) + "\n")
-    if dry_run:
+    if dry_run or not job.scheduler:  # this machine says nothing of a cluster's
         click.echo(estimate_study(prepared, out, job).format())
+    if dry_run:
         return
     study = build_study(prepared, out, job, dataset=dataset)
     models = study.distances.groupby("kind", sort=False).agg(

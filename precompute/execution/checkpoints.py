@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,24 @@ _PARTIAL_NAME = re.compile(rf"([0-9a-f]{{32}}|{TEMPORARY_PREFIX}\w{{8}})\.partia
 _SAVED_NAME = re.compile(r"\w+-[0-9a-f]{16}\.(parquet|npz)")
 
 
+class WorkRecord(NamedTuple):
+    """How a table was computed. It is stored in the Parquet file's metadata."""
+
+    seconds: float
+    hardware: str
+
+
 def _is_intact(file: Path) -> bool:
     if not file.is_file():
         return False
     status = file.stat()
     return _verify_checksums(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _read_table(file: Path) -> tuple[pd.DataFrame, WorkRecord]:
+    table = pd.read_parquet(file, page_checksum_verification=True)
+    record, table.attrs = WorkRecord(**{str(name): value for name, value in table.attrs.items()}), {}
+    return table, record
 
 
 @lru_cache(maxsize=2**16)
@@ -38,7 +51,7 @@ def _verify_checksums(file: Path, _version: tuple[int, ...]) -> bool:
         if file.suffix == ".npz":
             with zipfile.ZipFile(file) as archive:
                 return archive.testzip() is None
-        return "seconds" in pd.read_parquet(file, page_checksum_verification=True).attrs
+        return bool(_read_table(file))
     return False
 
 
@@ -88,9 +101,14 @@ class CheckpointStore:
         return _is_intact(self.directory / f"{name}.parquet")
 
     def read_table(self, name: str) -> pd.DataFrame:
-        return pd.read_parquet(self.directory / f"{name}.parquet")
+        return _read_table(self.directory / f"{name}.parquet")[0]
 
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
+    def read_record(self, name: str) -> WorkRecord:
+        return _read_table(self.directory / f"{name}.parquet")[1]
+
+    def write_table(self, name: str, table: pd.DataFrame, record: WorkRecord) -> None:
+        table = table.copy(deep=False)
+        table.attrs = dict(zip(record._fields, record, strict=True))
         self._write(f"{name}.parquet", table.to_parquet(write_page_checksum=True))
 
     def has_arrays(self, name: str) -> bool:

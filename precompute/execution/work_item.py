@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from precompute.execution.checkpoints import CheckpointStore
+from precompute.execution.checkpoints import CheckpointStore, WorkRecord
 from taskonomy_core.errors import TaskonomyError
 
 MAX_OOM_RETRIES = 4
@@ -45,7 +45,12 @@ class WorkItem:
         return checkpoints.has_table(self.name) and all(map(checkpoints.has_arrays, self.list_array_names()))
 
 
-Compute = Callable[[Any, CheckpointStore, Runtime], pd.DataFrame]
+class ItemResult(NamedTuple):
+    table: pd.DataFrame
+    hardware: str
+
+
+Compute = Callable[[Any, CheckpointStore, Runtime], ItemResult]
 Submit = Callable[[WorkItem, Callable[[float], object]], Future]
 """Takes an item and its progress callback."""
 
@@ -60,9 +65,9 @@ def run_item(compute: Compute, item: WorkItem, checkpoints: CheckpointStore, run
     started = time.perf_counter()
     for retry_count in range(runtime.oom_retry_count, MAX_OOM_RETRIES + 1):
         with suppress(MemoryError):
-            table = compute(item, checkpoints, runtime._replace(oom_retry_count=retry_count))
-            table.attrs["seconds"] = (time.perf_counter() - started) / runtime.worker_count
-            checkpoints.write_table(item.name, table)
+            result = compute(item, checkpoints, runtime._replace(oom_retry_count=retry_count))
+            seconds = (time.perf_counter() - started) / runtime.worker_count
+            checkpoints.write_table(item.name, result.table, WorkRecord(seconds, result.hardware))
             return retry_count
     raise TaskonomyError(
         "The device has too little free memory. Free it, or choose a smaller `preset`. Finished work is saved."
@@ -70,6 +75,4 @@ def run_item(compute: Compute, item: WorkItem, checkpoints: CheckpointStore, run
 
 
 def read_results(items: Iterable[WorkItem], checkpoints: CheckpointStore) -> pd.DataFrame:
-    table = pd.concat([checkpoints.read_table(item.name) for item in items], ignore_index=True)
-    table.attrs.clear()
-    return table
+    return pd.concat([checkpoints.read_table(item.name) for item in items], ignore_index=True)

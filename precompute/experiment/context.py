@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from precompute.execution.checkpoints import CheckpointStore
-from precompute.execution.work_item import Runtime, compute_digest
+from precompute.execution.work_item import ItemResult, Runtime, compute_digest
 from precompute.masking.loss import Prediction, sum_squared_errors
 from precompute.masking.samples import draw_held_out_samples
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset, TransferModel
@@ -28,13 +27,12 @@ class Experiment:
     def create_model(self, runtime: Runtime | None = None) -> TransferModel:
         return self.model_class(self.data.settings, len(self.data.regions), self.device, runtime or Runtime())
 
-    def compute(self, item: Any, checkpoints: CheckpointStore, runtime: Runtime) -> pd.DataFrame:
-        """The table of one `ExperimentItem`, with the hardware in its `attrs`."""
+    def compute(self, item: Any, checkpoints: CheckpointStore, runtime: Runtime) -> ItemResult:
+        """Compute one `ExperimentItem`."""
         model = self.create_model(runtime)
         with model.activate():
             table = item.compute(Context(self.data, model, checkpoints))
-        table.attrs["hardware"] = model.describe_hardware()
-        return table
+        return ItemResult(table, model.describe_hardware())
 
 
 @dataclass(frozen=True)

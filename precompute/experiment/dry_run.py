@@ -14,11 +14,12 @@ from threadpoolctl import threadpool_limits
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.experiment.baselines import score_baselines
 from precompute.experiment.context import Experiment, HeldOut
+from precompute.experiment.fingerprint import create_code_fingerprint
 from precompute.experiment.items import Embeddings
 from precompute.experiment.pipeline import Job, create_plan, read_pools
 from precompute.experiment.representations import MAX_EMBEDDED_WINDOWS
 from precompute.models import load_model_class
-from precompute.models.protocol import TargetSubset, TrainingData, Workload, measure_seconds
+from precompute.models.protocol import TargetSubset, TrainingData, TransferModel, Workload, measure_seconds
 from precompute.preprocessing.prepare import PreparedData
 from precompute.preprocessing.splits import Repeat
 from taskonomy_core.study.store import check_study_destination
@@ -46,14 +47,16 @@ class Estimate(NamedTuple):
         )
 
 
-def estimate_study(data: PreparedData, output_directory: str | Path, job: Job) -> Estimate:
+def estimate_study(
+    data: PreparedData, output_directory: str | Path, job: Job, model_class: type[TransferModel] | None = None
+) -> Estimate:
     """What `build_study` would take in one process on this machine. Writes nothing."""
     checkpoints = CheckpointStore(Path(output_directory))
     check_study_destination(checkpoints.study_directory)
-    plan, _ = create_plan(data, checkpoints, job)
+    experiment = Experiment(data, model_class or load_model_class(data.settings.model), job.device)
+    plan, _ = create_plan(data, checkpoints, job, create_code_fingerprint(experiment.model_class))
     items = list(chain(*plan.list_stages(read_pools(plan, checkpoints)).values()))
     remaining = [item for item in items if not item.is_done(checkpoints)]
-    experiment = Experiment(data, load_model_class(data.settings.model), job.device)
     model = experiment.create_model()
     with (
         model.reserve_workers() as worker_count,

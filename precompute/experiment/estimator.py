@@ -1,5 +1,6 @@
 """The estimator: a dataset in, a study out."""
 
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,18 +11,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from precompute.datasets.dataset import Dataset
+from precompute.datasets.dataset import Dataset, require_dataset
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.work_item import Runtime
 from precompute.experiment.context import get_source_name
+from precompute.experiment.dry_run import estimate_study
 from precompute.experiment.items import SHARED_MODEL
 from precompute.experiment.pipeline import Job, build_study
-from precompute.models import load_model_class
+from precompute.models import load_model_class, load_settings
 from precompute.models.protocol import TransferModel
 from precompute.preprocessing.prepare import extract_windows, prepare
 from precompute.preprocessing.splits import Repeat
-from precompute.settings import load_settings
-from taskonomy_core.errors import TaskonomyError, validate_parameters
+from taskonomy_core.errors import validate_parameters
 
 
 class TransferTaskonomy(BaseEstimator):
@@ -35,7 +36,7 @@ class TransferTaskonomy(BaseEstimator):
     settings : dict or path, optional
         Values that override the preset, or a TOML file of them. docs/training.md lists the names.
     seeds : int, optional
-        The number of repeats. Repeat i holds out fold i mod 5. By default 5 for "cpu", else 1.
+        The number of repeats. Repeat i holds out fold i mod 5. By default 5 for "cpu" and "paper-small", else 1.
     controls : bool, optional
         Whether to train the controls. By default only for "cpu".
     replicate : bool, default False
@@ -53,6 +54,7 @@ class TransferTaskonomy(BaseEstimator):
     scheduler : str, optional
         The address of a Dask scheduler whose workers can see `output_directory`.
     show_progress : bool, default False
+        Print the expected time and memory, then a progress bar.
 
     Attributes
     ----------
@@ -113,17 +115,19 @@ class TransferTaskonomy(BaseEstimator):
         ValueError
             For a bad parameter, or data that support no study.
         """
-        _require_dataset(dataset)
+        require_dataset(dataset)
         model_class = self.model if isinstance(self.model, type) else load_model_class(self.model)
         name = self.model if isinstance(self.model, str) else self.model.__name__
         if isinstance(self.settings, str | Path):
-            settings = load_settings(self.preset, self.settings, model=name)
+            settings = load_settings(self.preset, self.settings, model_class, model=name)
         else:
-            settings = load_settings(self.preset, None, **{**(self.settings or {}), "model": name})
+            settings = load_settings(self.preset, None, model_class, **{**(self.settings or {}), "model": name})
         job = validate_parameters(Job, {name: getattr(self, name) for name in Job.model_fields})
         data = prepare(dataset, settings, self.show_progress)
         with tempfile.TemporaryDirectory() as temporary_directory:
             directory = Path(self.output_directory or Path(temporary_directory, "study")).expanduser()
+            if self.show_progress and not job.scheduler:
+                print(estimate_study(data, directory, job, model_class).format(), file=sys.stderr)
             self.study_ = build_study(data, directory, job, model_class, dataset)
             checkpoints = CheckpointStore(directory)
             self._sources = {
@@ -156,7 +160,7 @@ class TransferTaskonomy(BaseEstimator):
             what was left out.
         """
         check_is_fitted(self, "study_")
-        _require_dataset(dataset)
+        require_dataset(dataset)
         parameters = self._sources[SHARED_MODEL if source is None else self.study_.find_state(source, "source")]
         windows, subjects, exclusions = extract_windows(dataset, self.settings_, self._regions, self._summary)
         model = self._model_class(self.settings_, len(self._regions), self.device, Runtime())
@@ -166,10 +170,3 @@ class TransferTaskonomy(BaseEstimator):
         table = pd.DataFrame(np.concatenate(features), pd.MultiIndex.from_tuples(keys, names=["subject", "state"]))
         table.attrs["exclusions"] = exclusions.format_messages()
         return table
-
-
-def _require_dataset(dataset: object) -> None:
-    if not isinstance(dataset, Dataset):
-        raise TaskonomyError(
-            f"`dataset` must come from Dataset.from_arrays or open_dataset; found {type(dataset).__name__}."
-        )

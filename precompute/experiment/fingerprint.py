@@ -5,14 +5,13 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from precompute.execution.checkpoints import CheckpointStore
-from precompute.execution.work_item import Runtime
+from precompute.execution.work_item import ItemResult, Runtime
 from precompute.experiment.code_digest import CodeDigest
 from precompute.experiment.context import Experiment
 from precompute.experiment.plan import Plan
 from precompute.models.protocol import TransferModel
+from precompute.preprocessing.checksum import are_sketches_equal
 from precompute.preprocessing.prepare import PreparedData
 from precompute.preprocessing.splits import Splitter, StateSplit
 from precompute.preprocessing.window_set import WindowSet
@@ -38,13 +37,13 @@ NAMES_WITHOUT_EFFECT = (
 
 def create_fingerprint(settings: dict[str, Any], summary: DataSummary) -> RunFingerprint:
     shape = f"{len(summary.windows_found)} states, {summary.subjects} {summary.split_by}s, {summary.regions} regions"
-    return settings | {"data": f"{shape}, checksum {summary.fingerprint}"}
+    return settings | {"data": f"{shape}, checksum {summary.fingerprint}", "sketch": list(summary.sketch)}
 
 
 def create_code_fingerprint(model_class: type[TransferModel]) -> CodeFingerprint:
     """Its libraries are the numerical ones, the model's `packages`, and all that a user's own model refers to."""
     packages = {"precompute", "__main__", model_class.__module__.partition(".")[0]}
-    code = CodeDigest((model_class, *TRAINING_CLASSES), packages, NAMES_WITHOUT_EFFECT)
+    code = CodeDigest((model_class, model_class.settings_class, *TRAINING_CLASSES), packages, NAMES_WITHOUT_EFFECT)
     versions = {name: getattr(sys.modules[name], "__version__", "") for name in sorted(code.libraries)}
     versions |= {name: version(name) for name in (*NUMERICAL_LIBRARIES, *model_class.packages)}
     versions["Python"] = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -81,7 +80,7 @@ def check_fingerprint(
 
 def compute_on_worker(
     experiment: Experiment, code: CodeFingerprint, item: Any, checkpoints: CheckpointStore, runtime: Runtime
-) -> pd.DataFrame:
+) -> ItemResult:
     """A worker imports its own code: on another machine or, where it replaces one, after an upgrade."""
     if (worker_code := _get_worker_code(experiment.model_class)) != code:
         raise TaskonomyError(
@@ -112,5 +111,8 @@ def _list_differences(saved: dict[str, Any], requested: dict[str, Any]) -> list[
 
 
 def _require_equal(saved: RunFingerprint, requested: RunFingerprint, subject: str, advice: str) -> None:
+    """Another processor's rounding changes the checksum of the same data, but not their sketch."""
+    is_same_data = are_sketches_equal(saved.get("sketch", ()), requested["sketch"])
+    saved = saved | {name: requested[name] for name in (("sketch", "data") if is_same_data else ("sketch",))}
     if differences := _list_differences(saved, requested):
         raise TaskonomyError(f"{subject} made with other settings or data: {'; '.join(differences)}. {advice}")

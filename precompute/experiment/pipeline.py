@@ -100,7 +100,7 @@ def build_study(
             closing(Runner(submit, checkpoints, get_cost, plan.list_stages(), job.show_progress)) as runner,
         ):
             items, tables = _run_plan(plan, runner, data.subject_numbers)
-        records = pd.DataFrame([checkpoints.read_table(item.name).attrs for item in items])
+        records = [checkpoints.read_record(item.name) for item in items]
         manifest = Manifest(
             **data.origin._replace(title=job.title or (existing or data.origin).title)._asdict(),
             training=Training(
@@ -117,8 +117,8 @@ def build_study(
                 departures=[*list_departures(settings, data.summary), *model.list_departures()],
             ),
             versions=get_versions(model.packages),
-            hardware="; ".join(records["hardware"].unique()),
-            run_seconds=round(records["seconds"].sum(), 1),
+            hardware="; ".join(dict.fromkeys(record.hardware for record in records)),
+            run_seconds=round(sum(record.seconds for record in records), 1),
         )
         study = Study(manifest, create_states_table(data), tables.pop("distances"), tables)
         if dataset:
@@ -128,10 +128,9 @@ def build_study(
 
 
 def create_plan(
-    data: PreparedData, checkpoints: CheckpointStore, job: Job, code: CodeFingerprint | None = None
+    data: PreparedData, checkpoints: CheckpointStore, job: Job, code: CodeFingerprint
 ) -> tuple[Plan, Manifest | None]:
     """The plan, and the manifest of any existing study. Running again never takes anything out of a study."""
-    code = code or create_code_fingerprint(load_model_class(data.settings.model))
     existing = check_fingerprint(checkpoints, create_fingerprint(data.settings.model_dump(), data.summary), code)
     previous = existing.training if existing else None
     if existing and not previous:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -58,10 +57,16 @@ def spread_indices(count: int, total: int) -> np.ndarray:
 
 
 def draw_samples(
-    windows: WindowSet, count: int, settings: Settings, generator: np.random.Generator, **mask_options: Any
+    windows: WindowSet,
+    count: int,
+    settings: Settings,
+    generator: np.random.Generator,
+    *,
+    region_mask_count: int | None = None,
+    region_generator: np.random.Generator | None = None,
 ) -> Samples:
-    """`count` samples spread evenly over `windows`. `mask_options` go to `draw_masks`."""
-    masks = draw_masks(count, windows.frames.shape[1], settings, generator, **mask_options)
+    """`count` samples spread evenly over `windows`. See `draw_masks` for the keywords."""
+    masks = draw_masks(count, windows.frames.shape[1], settings, generator, 0, region_mask_count, region_generator)
     return Samples(windows.take(spread_indices(count, len(windows))), masks)
 
 

@@ -8,6 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 from cachetools import LRUCache, cached
+from pydantic import PositiveInt
 
 from precompute.masking.loss import Prediction
 from precompute.masking.samples import Samples, draw_validation_samples
@@ -22,7 +23,7 @@ from precompute.models.gaussian import (
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset, TrainingData, TransferModel
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import Settings
+from precompute.settings import RegionMaskCount, Settings
 
 VALIDATION_REGION_MASKS = 3  # one for each kind of mask
 INITIAL_SHRINKAGE = 1.0
@@ -31,7 +32,16 @@ LATENT_COMPONENTS = 32
 CACHE_BYTES = 2**29
 
 
+class LinearSettings(Settings):
+    """Each source is factorized once for each region mask, so there are fewer of them."""
+
+    held_out_samples: PositiveInt = 96
+    held_out_region_masks: RegionMaskCount = 12
+
+
 class LinearModel(TransferModel):
+    settings_class = LinearSettings
+
     def fit(self, data: Sequence[TrainingData], repeat: Repeat, is_fraction: bool = False) -> Iterator[Parameters]:
         for training, validation in data:
             moments = Moments.estimate(training)

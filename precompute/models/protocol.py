@@ -66,6 +66,7 @@ class TransferModel(Protocol):
     Parameters
     ----------
     settings : Settings
+        An instance of `settings_class`.
     region_count : int
     device : str
         The device that the user asked for, or "auto".
@@ -73,6 +74,8 @@ class TransferModel(Protocol):
         How the work item is being executed.
     """
 
+    settings_class: ClassVar[type[Settings]] = Settings
+    """A subclass of `Settings` whose fields are the model's own settings."""
     has_seed_noise: ClassVar[bool] = False
     """Whether fitting is stochastic. If not, the training sample's variance is estimated by the jackknife."""
     packages: ClassVar[tuple[str, ...]] = ()

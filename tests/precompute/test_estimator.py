@@ -1,5 +1,6 @@
 import ctypes
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from threadpoolctl import threadpool_info
 
 from precompute import Dataset, TransferTaskonomy, open_dataset
 from precompute.masking.loss import Prediction
+from precompute.models import load_settings
 from precompute.models.protocol import TransferModel
 from precompute.preprocessing.prepare import prepare
-from precompute.settings import Settings, load_settings
+from precompute.settings import Settings
 from taskonomy_core import load_study, statistics
 from taskonomy_core.reporting.methods import describe_methods
 from tests.support import TINY
@@ -140,6 +142,37 @@ def test_a_model_of_ones_own_gives_a_whole_study():
     assert distances["b", ("c",)] < 1.1 < distances["b", ("a",)]
     assert {"floor", "pooled", "capacity", "linear"} <= set(study.distances["kind"])
     assert "Each model was its state's mean." in describe_methods(study)
+
+
+class ScaledSettings(Settings):
+    presets: ClassVar = {"quick": {"scale": 0.5}}
+    scale: float = 1
+
+
+class ScaledMeanModel(MeanModel):
+    settings_class = ScaledSettings
+
+    def predict(self, parameters, samples):
+        return super().predict({"mean": self.settings.scale * parameters["mean"]}, samples)
+
+
+def test_a_model_of_ones_own_adds_its_settings_and_presets():
+    study = TransferTaskonomy(ScaledMeanModel, preset="quick", settings={"scale": 0}).fit(create_dataset()).study_
+    losses = study.distances.pivot_table("loss", "target", "kind")
+    np.testing.assert_allclose(losses["gold"], losses["zero"])
+    assert study.manifest.training.settings["scale"] == 0
+    assert "width" not in study.manifest.training.settings
+    preset = load_settings("quick", None, ScaledMeanModel)
+    assert (preset.scale, preset.held_out_samples) == (0.5, 96)
+    with pytest.raises(ValueError, match=r"scael.*The settings are .*scale"):
+        TransferTaskonomy(ScaledMeanModel, settings={"scael": 0}).fit(create_dataset())
+
+
+def test_one_file_of_settings_serves_both_models(tmp_path):
+    (tmp_path / "x.toml").write_text("gold_steps = 7\npool_size = 2")
+    settings = load_settings("paper", tmp_path / "x.toml", model="linear")
+    assert (settings.pool_size, settings.balance, settings.held_out_samples) == (2, "none", 96)
+    assert "gold_steps" not in settings.model_dump()
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ from benchmarks.plain_model import PlainAutoencoder
 from precompute.experiment.dry_run import estimate_study
 from precompute.experiment.pipeline import Job, build_study
 from precompute.experiment.plan import Plan
+from precompute.models import load_settings
 from precompute.models.autoencoder import memory, training
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.network import create_random_weights
-from precompute.settings import load_settings
 from taskonomy_core import TaskonomyError, load_study
 from tests.browser import TASKONOMY
 from tests.support import TINY, assert_same_study, prepare_files, run_cli, write_config

@@ -18,7 +18,7 @@ from taskonomy_core import statistics
 from tests.support import prepare_files
 
 FRAMES, REGIONS = 8, 6
-SETTINGS = Settings(window_frames=FRAMES, bank_samples=8)
+SETTINGS = Settings(window_frames=FRAMES)
 
 
 def create_gaussian(region_count, factor_count):

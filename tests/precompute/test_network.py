@@ -8,9 +8,9 @@ from torch import nn
 from benchmarks.plain_model import PlainAutoencoder, SetDecoder
 from precompute.masking.masks import draw_masks
 from precompute.models.autoencoder import network, stacks
-from precompute.settings import Settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
 
-SETTINGS = Settings(width=12, heads=3, encoder_layers=2, decoder_layers=2)
+SETTINGS = AutoencoderSettings(width=12, heads=3, encoder_layers=2, decoder_layers=2)
 REGIONS = 7
 
 

@@ -11,9 +11,9 @@ from precompute.execution.work_item import Runtime
 from precompute.experiment.context import Experiment
 from precompute.experiment.controls import Pooled
 from precompute.experiment.pipeline import Job, build_study
+from precompute.models import load_settings
 from precompute.models.linear import LinearModel
 from precompute.preprocessing.splits import Repeat
-from precompute.settings import load_settings
 from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import TaskonomyError, load_study, statistics
@@ -139,8 +139,21 @@ def test_other_settings_or_data_are_refused_by_name(data, uninterrupted, tmp_pat
     out = shutil.copytree(uninterrupted, tmp_path / "study")
     with pytest.raises(TaskonomyError, match="width was 16 and is now 32"):
         build_study(change_settings(data, width=32), out, Job())
+    other_sketch = tuple(value + 1e-3 for value in data.summary.sketch)
     with pytest.raises(TaskonomyError, match="data was"):
-        build_study(replace(data, summary=data.summary.model_copy(update={"fingerprint": "x"})), out, Job())
+        build_study(
+            replace(data, summary=data.summary.model_copy(update={"fingerprint": "x", "sketch": other_sketch})),
+            out,
+            Job(),
+        )
+    assert_same_study(out, uninterrupted)
+
+
+def test_another_processors_rounding_does_not_stop_a_resume(data, uninterrupted, tmp_path):
+    out = shutil.copytree(uninterrupted, tmp_path / "study")
+    shutil.copytree(uninterrupted.with_suffix(".work"), tmp_path / "study.work")
+    rounded = {"fingerprint": "x", "sketch": tuple(value + 1e-6 for value in data.summary.sketch)}
+    build_study(replace(data, summary=data.summary.model_copy(update=rounded)), out, Job())
     assert_same_study(out, uninterrupted)
 
 

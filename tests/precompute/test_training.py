@@ -12,6 +12,7 @@ from benchmarks.plain_model import PlainAutoencoder
 from precompute.experiment.baselines import score_baselines
 from precompute.experiment.context import Context, Experiment, HeldOut
 from precompute.experiment.similarity import compute_pairwise_correlations
+from precompute.models import load_settings
 from precompute.models.autoencoder import loop, optimizer, stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, generate_batches
 from precompute.models.autoencoder.context import TrainingContext
@@ -24,7 +25,6 @@ from precompute.models.autoencoder.transfer import Adaptation
 from precompute.models.protocol import TargetSubset, TrainingData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import load_settings
 from tests.support import TINY, change_settings, prepare_files
 
 A, B, C, D = (f"SIM_s0{number}" for number in range(1, 5))

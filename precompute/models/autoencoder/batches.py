@@ -10,11 +10,11 @@ from torch import Tensor
 from precompute.masking.masks import draw_masks
 from precompute.masking.samples import Samples, draw_samples
 from precompute.models.autoencoder.device import get_training_dtype
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.models.protocol import TargetSubset
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet, concatenate_windows
 from precompute.randomness import create_generator
-from precompute.settings import Settings
 
 
 class Batch(NamedTuple):
@@ -42,7 +42,7 @@ def take_samples(stack: Tensor, indices: Tensor | slice) -> Tensor:
     return stack[:, indices] if isinstance(indices, slice) else stack.index_select(1, indices)
 
 
-def draw_batch_indices(total: int, steps: int, settings: Settings, generator: np.random.Generator) -> Tensor:
+def draw_batch_indices(total: int, steps: int, settings: AutoencoderSettings, generator: np.random.Generator) -> Tensor:
     """(steps, batch), in shuffled epochs."""
     count = steps * settings.batch_size
     epochs = np.concatenate([generator.permutation(total) for _ in range(-(-count // total))])
@@ -50,7 +50,7 @@ def draw_batch_indices(total: int, steps: int, settings: Settings, generator: np
 
 
 def generate_batches(
-    window_sets: Sequence[WindowSet], steps: int, repeat: Repeat, settings: Settings, device: torch.device
+    window_sets: Sequence[WindowSet], steps: int, repeat: Repeat, settings: AutoencoderSettings, device: torch.device
 ) -> Iterator[Batch]:
     """A batch for each step. A model's batches and masks do not depend on the other models of its stack."""
     joined, dtype = concatenate_windows(window_sets), get_training_dtype(settings, device)
@@ -71,7 +71,7 @@ def generate_batches(
         yield Batch(signal, input_mask, loss_mask.to(dtype))
 
 
-def draw_subset_bank(subset: TargetSubset, settings: Settings, device: torch.device) -> tuple[Batch, Tensor]:
+def draw_subset_bank(subset: TargetSubset, settings: AutoencoderSettings, device: torch.device) -> tuple[Batch, Tensor]:
     """The 1% under a fixed bank of masks, so that frozen encoders run once, and the batches drawn from it."""
     generator, size = (
         create_generator("bank", subset.state, subset.repeat),

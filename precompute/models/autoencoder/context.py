@@ -13,13 +13,15 @@ from precompute.models.autoencoder.initialization import FIXED_WEIGHTS
 from precompute.models.autoencoder.loop import Schedule
 from precompute.models.autoencoder.memory import count_fitting_models
 from precompute.models.autoencoder.network import Weights, create_random_weights
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.splits import Repeat
 from precompute.randomness import create_seed
-from precompute.settings import Settings
 
 
 @lru_cache(maxsize=1)
-def _create_cached_weights(settings: Settings, region_count: int, repeat: Repeat, device: torch.device) -> Weights:
+def _create_cached_weights(
+    settings: AutoencoderSettings, region_count: int, repeat: Repeat, device: torch.device
+) -> Weights:
     """Every fresh decoder starts from these, and drawing them takes a second at the paper's size."""
     generator = create_torch_generator("weights", repeat)
     return stacks.convert(create_random_weights(settings, region_count, generator), device)
@@ -32,7 +34,7 @@ def create_torch_generator(*purpose: object) -> torch.Generator:
 
 @dataclass(frozen=True)
 class TrainingContext:
-    settings: Settings
+    settings: AutoencoderSettings
     region_count: int
     device: torch.device
     on_step: Callable[[int, bool], object] = lambda model_count, includes_encoder: None

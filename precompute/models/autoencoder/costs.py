@@ -10,22 +10,22 @@ from precompute.masking.samples import Samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.device import read_clock
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.models.autoencoder.training import train_stack
 from precompute.models.autoencoder.transfer import Adaptation
 from precompute.models.protocol import TargetSubset, TrainingData, Workload, measure_seconds
-from precompute.settings import Settings
 
 SAMPLE_STEPS = 30
 SAMPLE_COUNT = 256
 BASELINE_STEPS = 400  # one target's baselines take about as long as this many gold steps at the `cpu` preset
 
 
-def get_step_cost(settings: Settings, includes_encoder: bool) -> int:
+def get_step_cost(settings: AutoencoderSettings, includes_encoder: bool) -> int:
     """In layers. The patch and output layers count as one each."""
     return settings.decoder_layers + 1 + includes_encoder * (settings.encoder_layers + 1)
 
 
-def compute_relative_costs(settings: Settings) -> Workload:
+def compute_relative_costs(settings: AutoencoderSettings) -> Workload:
     """A float32 forward pass counts as half a step."""
     full, decoder = get_step_cost(settings, True), get_step_cost(settings, False)
     passes = settings.held_out_samples / settings.batch_size / 2
@@ -68,6 +68,6 @@ def measure_unit_costs(
     return _set_decoder_cost(costs, (decoder_seconds + scale * scoring_seconds) / len(sets), settings)
 
 
-def _set_decoder_cost(costs: Workload, cost: float, settings: Settings) -> Workload:
+def _set_decoder_cost(costs: Workload, cost: float, settings: AutoencoderSettings) -> Workload:
     """A warm set has a decoder for each member."""
     return costs._replace(members=cost) if settings.decoder == "warm" else costs._replace(transfers=cost)

@@ -1,11 +1,12 @@
 """How the autoencoder departs from the paper's."""
 
-from precompute.settings import Settings, list_changed_settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
+from precompute.settings import list_changed_settings
 
 PAPER_MODEL_VALUES = {"width": 1024, "encoder_layers": 8, "decoder_layers": 6, "learning_rate": 3e-5}
 
 
-def list_autoencoder_departures(settings: Settings) -> list[str]:
+def list_autoencoder_departures(settings: AutoencoderSettings) -> list[str]:
     changed = list_changed_settings(settings, PAPER_MODEL_VALUES)
     applies = {
         f"Model settings that differ: {'; '.join(changed)}.": changed,

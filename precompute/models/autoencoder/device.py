@@ -6,7 +6,7 @@ import time
 
 import torch
 
-from precompute.settings import Settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from taskonomy_core.errors import TaskonomyError
 
 
@@ -22,7 +22,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def get_training_dtype(settings: Settings, device: torch.device) -> torch.dtype:
+def get_training_dtype(settings: AutoencoderSettings, device: torch.device) -> torch.dtype:
     """bfloat16 only where the hardware has it: emulated, it is far slower than float32."""
     if settings.precision != "auto":
         return getattr(torch, settings.precision)
@@ -40,7 +40,7 @@ def read_clock(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def describe_hardware(settings: Settings, device: torch.device) -> str:
+def describe_hardware(settings: AutoencoderSettings, device: torch.device) -> str:
     if device.type == "cuda":
         processor = torch.cuda.get_device_name(device)
     elif device.type == "cpu":

@@ -9,8 +9,8 @@ from scipy.fft import dct
 from torch import Tensor
 
 from precompute.models.autoencoder.network import Weights, compute_positional_encoding
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import Settings
 
 FIXED_WEIGHTS = frozenset({"encoder.patches.weight", "decoder.output.weight"})
 
@@ -23,7 +23,7 @@ MIN_VARIANCE = 1e-3
 CHUNK_WINDOWS = 512
 
 
-def initialize_from_components(random_weights: Weights, windows: WindowSet, settings: Settings) -> Weights:
+def initialize_from_components(random_weights: Weights, windows: WindowSet, settings: AutoencoderSettings) -> Weights:
     """A stack of one, on the CPU. `random_weights` supplies whatever the data do not determine."""
     weights = {name: tensor.clone() for name, tensor in random_weights.items()}
     positions = compute_positional_encoding(settings.token_count, settings.width, torch.device("cpu"), torch.float32)

@@ -27,6 +27,7 @@ from precompute.models.autoencoder.memory import (
     estimate_model_bytes,
 )
 from precompute.models.autoencoder.network import Weights, encode, reconstruct
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.models.autoencoder.training import train_stack
 from precompute.models.autoencoder.transfer import Adaptation
 from precompute.models.protocol import (
@@ -46,6 +47,8 @@ _GPU_LOCK = threading.Lock()
 
 
 class AutoencoderModel(TransferModel):
+    settings: AutoencoderSettings
+    settings_class = AutoencoderSettings
     has_seed_noise = True
     packages = ("torch",)
 
@@ -119,6 +122,7 @@ class AutoencoderModel(TransferModel):
             yield min(thread_count, MAX_WORKER_THREADS) if self._fits_one_core() else 1
         finally:
             torch.set_num_threads(thread_count)
+            torch.cuda.empty_cache()  # worker processes may need the memory next
 
     @contextmanager
     def activate(self) -> Iterator[None]:

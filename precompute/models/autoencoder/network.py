@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from precompute.settings import Settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
 
 Weights = dict[str, Tensor]
 
 
-def create_random_weights(settings: Settings, regions: int, generator: torch.Generator) -> Weights:
+def create_random_weights(settings: AutoencoderSettings, regions: int, generator: torch.Generator) -> Weights:
     """A stack of one untrained encoder and decoder."""
     width, patch_values = settings.width, settings.patch_frames * regions
     weights: Weights = {}
@@ -48,7 +48,7 @@ def create_linear_weights(name: str, inputs: int, outputs: int, generator: torch
     return {f"{name}.weight": matrix, f"{name}.bias": torch.zeros(1, 1, outputs)}
 
 
-def encode(weights: Weights, signal: Tensor, input_mask: Tensor, settings: Settings) -> Tensor:
+def encode(weights: Weights, signal: Tensor, input_mask: Tensor, settings: AutoencoderSettings) -> Tensor:
     """(models, batch, frames, regions) to (models, batch, tokens, width). `input_mask` is True where masked."""
     visible = (~input_mask).to(signal.dtype).reshape(*input_mask.shape[:2], settings.token_count, -1)
     visible_share = visible.mean(-1, keepdim=True)
@@ -61,7 +61,7 @@ def encode(weights: Weights, signal: Tensor, input_mask: Tensor, settings: Setti
     return _apply_transformer(weights, "encoder", settings.encoder_layers, tokens, settings.heads)
 
 
-def decode_tokens(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
+def decode_tokens(weights: Weights, latents: Tensor, settings: AutoencoderSettings) -> Tensor:
     """(models, batch, tokens, sources * width) to the input of the output layer. Eq. 5 for several sources.
 
     A projection to `branches * width` feeds that many decoders, adjacent on the model axis, whose outputs are averaged.
@@ -75,7 +75,7 @@ def decode_tokens(weights: Weights, latents: Tensor, settings: Settings) -> Tens
     return tokens / branch_count if branch_count > 1 else tokens
 
 
-def decode(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
+def decode(weights: Weights, latents: Tensor, settings: AutoencoderSettings) -> Tensor:
     """(models, batch, tokens, sources * width) to (models, batch, frames, regions)."""
     tokens = decode_tokens(weights, latents, settings)
     model_count, branch_count = len(tokens), tokens.shape[-1] // settings.width
@@ -87,7 +87,7 @@ def decode(weights: Weights, latents: Tensor, settings: Settings) -> Tensor:
     return patches.view(*patches.shape[:2], settings.frame_count, -1)
 
 
-def reconstruct(weights: Weights, signal: Tensor, input_mask: Tensor, settings: Settings) -> Tensor:
+def reconstruct(weights: Weights, signal: Tensor, input_mask: Tensor, settings: AutoencoderSettings) -> Tensor:
     return decode(weights, encode(weights, signal, input_mask, settings), settings)
 
 

@@ -7,15 +7,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from precompute.models.autoencoder.network import Weights, compute_residuals
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import Settings
 
 
 def solve_output_layer(
     weights: Weights,
     batches: Iterable[tuple[Tensor, Tensor, Tensor]],
     window_sets: Sequence[WindowSet],
-    settings: Settings,
+    settings: AutoencoderSettings,
 ) -> Weights:
     """Take one Newton step on Eq. 2 plus a ridge penalty, in the output layer of each model of the stack.
 

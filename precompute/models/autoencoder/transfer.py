@@ -15,12 +15,12 @@ from precompute.models.autoencoder.context import TrainingContext, create_torch_
 from precompute.models.autoencoder.loop import ForwardOutput, fit, split_into_batches
 from precompute.models.autoencoder.network import Weights, create_linear_weights, decode, decode_tokens, encode
 from precompute.models.autoencoder.output_layer import solve_output_layer
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset
 from precompute.preprocessing.splits import Repeat
-from precompute.settings import Settings
 
 
-def count_branches(sources: SourceSet, settings: Settings) -> int:
+def count_branches(sources: SourceSet, settings: AutoencoderSettings) -> int:
     """How many decoders the transfer from `sources` trains."""
     return len(sources) if settings.decoder == "warm" else 1
 
