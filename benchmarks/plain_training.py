@@ -71,7 +71,9 @@ def train_transfer(
 
 
 def _fit(module: nn.Module, network: Network, batches: Iterable[Batch], schedule: Schedule) -> None:
-    optimizer = torch.optim.AdamW(module.parameters(), weight_decay=schedule.weight_decay)
+    optimizer = torch.optim.AdamW(
+        module.parameters(), weight_decay=schedule.adam.weight_decay, betas=(schedule.adam.beta1, schedule.adam.beta2)
+    )
     for step, ((signal,), (input_mask,), (loss_mask,)) in enumerate(batches):
         optimizer.param_groups[0]["lr"] = schedule.get_learning_rate(step)
         optimizer.zero_grad()

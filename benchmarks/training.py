@@ -39,6 +39,9 @@ from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 
 RELEASED_SETTINGS = {
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
+    "learning_rate": 3e-3,
     "heads": 4,
     "feedforward_ratio": 4,
     "encoder_layers": 2,

@@ -67,7 +67,7 @@ class Settings(BaseModel):
     mask_ratio: Share = 0.5
     mask_kinds: Literal["all", "region"] = "all"
     pool_size: Annotated[int, Field(ge=1, le=MAX_POOL_SIZE)] = 5
-    held_out_samples: PositiveInt = 384
+    held_out_samples: PositiveInt = 240
     held_out_region_masks: RegionMaskCount = 48
     stack_size: PositiveInt = 12
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import threading
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -15,10 +16,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from filelock import FileLock, Timeout
 
 from taskonomy_core.errors import TaskonomyError
 
+CACHE_BYTES = 2**26
+MAX_CACHED_FILE_BYTES = 2**21
 TEMPORARY_PREFIX = "signals-"
 _PARTIAL_NAME = re.compile(rf"([0-9a-f]{{32}}|{TEMPORARY_PREFIX}\w{{8}})\.partial")
 _SAVED_NAME = re.compile(r"\w+-[0-9a-f]{16}\.(parquet|npz)")
@@ -34,8 +38,21 @@ class WorkRecord(NamedTuple):
 def _is_intact(file: Path) -> bool:
     if not file.is_file():
         return False
+    return _verify_checksums(file, _get_version(file))
+
+
+def _get_version(file: Path) -> tuple[int, ...]:
     status = file.stat()
-    return _verify_checksums(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@cached(
+    LRUCache(CACHE_BYTES, getsizeof=lambda arrays: sum(a.nbytes for a in arrays.values()) + 1), lock=threading.Lock()
+)
+def _load_arrays(file: Path, _version: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Every target reads every source, and parsing a small model's file takes as long as adapting it."""
+    with np.load(file) as archive:
+        return dict(archive)
 
 
 def _read_table(file: Path) -> tuple[pd.DataFrame, WorkRecord]:
@@ -115,8 +132,11 @@ class CheckpointStore:
         return _is_intact(self.directory / f"{name}.npz")
 
     def read_arrays(self, name: str) -> Mapping[str, np.ndarray]:
-        """Each array is read when it is accessed."""
-        return np.load(self.directory / f"{name}.npz")
+        """The arrays of a large file are read when they are accessed."""
+        file = self.directory / f"{name}.npz"
+        if file.stat().st_size > MAX_CACHED_FILE_BYTES:
+            return np.load(file)
+        return {key: array.copy() for key, array in _load_arrays(file, _get_version(file)).items()}
 
     def write_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
         content = BytesIO()

@@ -37,7 +37,6 @@ def load_settings(
     preset: str = "cpu",
     config: str | Path | None = None,
     model_class: type[TransferModel] | None = None,
-    /,
     **overrides: Any,
 ) -> Settings:
     """A preset, overridden by a TOML file, overridden by keywords; for `model_class`, or else the setting `model`.
@@ -53,9 +52,8 @@ def load_settings(
     settings_class = (
         model_class.settings_class if model_class else _load_settings_class(values.get("model", "autoencoder"))
     )
-    ignored = {name for model in MODELS for name in _load_settings_class(model).model_fields} - set(
-        settings_class.model_fields
-    )
+    registered = {name for model in MODELS for name in _load_settings_class(model).model_fields}
+    ignored = registered - settings_class.model_fields.keys()
     try:
         return settings_class.from_preset(preset, {name: values[name] for name in values if name not in ignored})
     except ValidationError as error:

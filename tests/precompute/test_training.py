@@ -92,7 +92,9 @@ def test_training_equals_plain_adamw_with_cosine_annealing(data, initialization,
     plain = PlainAutoencoder.from_weights(create_starting_weights(create_context(data), one.training, FIRST), TINY)
     for name in FIXED_WEIGHTS if initialization == "components" else ():
         plain.get_parameter(name).requires_grad_(False)
-    adamw = torch.optim.AdamW(plain.parameters(), TINY.learning_rate, weight_decay=TINY.weight_decay)
+    adamw = torch.optim.AdamW(
+        plain.parameters(), TINY.learning_rate, (TINY.adam_beta1, TINY.adam_beta2), weight_decay=TINY.weight_decay
+    )
     rates = torch.optim.lr_scheduler
     warm_up = rates.LinearLR(adamw, 1 / (0.2 * TINY.gold_steps), total_iters=1)
     schedule = rates.ChainedScheduler([warm_up, rates.CosineAnnealingLR(adamw, TINY.gold_steps)])

@@ -13,6 +13,7 @@ from precompute.models.autoencoder.initialization import FIXED_WEIGHTS
 from precompute.models.autoencoder.loop import Schedule
 from precompute.models.autoencoder.memory import count_fitting_models
 from precompute.models.autoencoder.network import Weights, create_random_weights
+from precompute.models.autoencoder.optimizer import AdamOptions
 from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.splits import Repeat
 from precompute.randomness import create_seed
@@ -57,7 +58,8 @@ class TrainingContext:
         rate, warm_up = (settings.warm_learning_rate, 0.0) if warm else (settings.learning_rate, settings.warm_up_share)
         fixed = FIXED_WEIGHTS if settings.initialization == "components" and includes_encoder else frozenset()
         on_step = partial(self.on_step, model_count, includes_encoder)
-        return Schedule(steps, rate, warm_up, settings.weight_decay, self.dtype, fixed, on_step)
+        adam = AdamOptions(settings.weight_decay, settings.adam_beta1, settings.adam_beta2)
+        return Schedule(steps, rate, warm_up, adam, self.dtype, fixed, on_step)
 
     def split_into_stacks[Item](
         self, items: Sequence[Item], includes_encoder: bool, branch_count: int = 1

@@ -22,6 +22,9 @@ def list_autoencoder_departures(settings: AutoencoderSettings) -> list[str]:
         "Target decoders start warm, from their sources' gold decoders; the paper trains a new one. A set's projection "
         "starts as the identity and feeds each member's decoder, and their outputs are averaged. The fraction model "
         "therefore lacks a trained decoder as well as a trained encoder.": settings.decoder == "warm",
+        "The output layer of a transfer or fraction model is solved in closed form after its last step.": (
+            settings.output_ridge
+        ),
         "Transfers draw their batches from a fixed bank of masked samples.": True,
     }
     return [sentence for sentence, condition in applies.items() if condition]

@@ -12,10 +12,11 @@ from precompute.models.autoencoder.network import Weights, compute_positional_en
 from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.preprocessing.window_set import WindowSet
 
-FIXED_WEIGHTS = frozenset({"encoder.patches.weight", "decoder.output.weight"})
+FIXED_WEIGHTS = frozenset({"encoder.patches.weight", "decoder.output.weight", "decoder.output.bias"})
 
 SIGNAL_RMS = 0.26  # of a token; well below the positional encoding, so that layer normalisation is nearly linear
-MASK_TOKEN_NORM = 3.0
+MASK_TOKEN_NORM = 9.0
+MASK_KEY_GAIN = 1.5
 ATTENTION_GAIN = 0.2
 QUERY_KEY_RANDOM_SCALE = 0.3
 MAX_POSITION_AXES = 5
@@ -62,6 +63,9 @@ def initialize_from_components(random_weights: Weights, windows: WindowSet, sett
             packed = weights[f"{layer}.attention_in.weight"].view(settings.width, 3, settings.heads, -1)
             packed[:, :2] *= QUERY_KEY_RANDOM_SCALE
             packed[:, :2, :, : len(query_axes)] += query_axes.T[:, None, None]
+            # A constant query against a key that reads the mask token keeps attention off the hidden patches.
+            packed[:, 1, :, -1] -= MASK_KEY_GAIN * mask_axis[:, None]
+            weights[f"{layer}.attention_in.bias"].view(3, settings.heads, -1)[0, :, -1] = MASK_KEY_GAIN
             packed[:, 2] = value_axes.T.reshape(settings.width, settings.heads, -1)
             weights[f"{layer}.attention_out.weight"][0] = ATTENTION_GAIN * value_axes @ signal_axes.T @ signal_axes
             weights[f"{layer}.feedforward_out.weight"].zero_()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from precompute.models.autoencoder.cuda_graph import capture_cuda_graph
 from precompute.models.autoencoder.network import Weights, compute_loss_gradient
-from precompute.models.autoencoder.optimizer import Optimizer
+from precompute.models.autoencoder.optimizer import AdamOptions, Optimizer
 
 CPU_SCORING_BATCH = 16  # its reconstructions stay in the cache
 ACCELERATOR_SCORING_BATCH = 128
@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
     steps: int
     learning_rate: float
     warm_up_share: float
-    weight_decay: float
+    adam: AdamOptions
     dtype: torch.dtype
     fixed_weights: frozenset[str]
     on_step: Callable[[], object]
@@ -71,7 +71,7 @@ def fit(
     With `validate`, which gives a loss for each model, each model is returned as early stopping selects it.
     """
     trainable = {name: tensor for name, tensor in weights.items() if name not in schedule.fixed_weights}
-    optimizer = Optimizer(trainable, schedule.dtype, schedule.weight_decay)
+    optimizer = Optimizer(trainable, schedule.dtype, schedule.adam)
     working = {name: weights[name].to(schedule.dtype) for name in weights.keys() - trainable.keys()} | optimizer.working
     early_stopping = EarlyStopping(weights, validate) if validate else None
     checkpoints = {schedule.steps * (index + 1) // VALIDATION_CHECKS for index in range(VALIDATION_CHECKS)}

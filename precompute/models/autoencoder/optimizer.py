@@ -15,6 +15,12 @@ MIN_COMPILED_VALUES = 2**19  # in one model's matrix; below this, compiling take
 ROW_LENGTH = 1024  # a fixed row length lets one kernel with wide loads serve matrices of every size
 
 
+class AdamOptions(NamedTuple):
+    weight_decay: float
+    beta1: float
+    beta2: float
+
+
 class OptimizerState(NamedTuple):
     """One tensor of a stack, with all that its update reads and writes."""
 
@@ -28,13 +34,13 @@ class OptimizerState(NamedTuple):
 class Optimizer:
     """Updates `weights` in place. It works elementwise, which keeps the models of a stack apart."""
 
-    def __init__(self, weights: Weights, dtype: torch.dtype, weight_decay: float) -> None:
+    def __init__(self, weights: Weights, dtype: torch.dtype, options: AdamOptions) -> None:
         device = next(iter(weights.values())).device
         self.working = {name: tensor.to(dtype).detach().requires_grad_() for name, tensor in weights.items()}
         """The weights in `dtype`, to take gradients by."""
         self._fused = device.type in ("cpu", "cuda")
         self.rate = torch.zeros((), device=device if self._fused else "cpu")
-        self._weight_decay = weight_decay
+        self._options = options
         self._trained = [
             OptimizerState(weight, working.detach(), *map(torch.zeros_like, (weight, weight, self.rate)))
             for weight, working in zip(weights.values(), self.working.values(), strict=True)
@@ -44,16 +50,16 @@ class Optimizer:
         small, small_gradients = [], []
         for trained, gradient in zip(self._trained, gradients, strict=True):
             if _should_compile(trained):
-                _run_compiled_update(trained, gradient, self.rate, self._weight_decay)
+                _run_compiled_update(trained, gradient, self.rate, self._options)
             else:
                 small.append(trained)
                 small_gradients.append(gradient)
         if small:
-            _update(small, small_gradients, self.rate, self._weight_decay, self._fused)
+            _update(small, small_gradients, self.rate, self._options, self._fused)
 
 
 def _update(
-    trained: Sequence[Sequence[Tensor]], gradients: Sequence[Tensor], rate: Tensor, weight_decay: float, fused: bool
+    trained: Sequence[Sequence[Tensor]], gradients: Sequence[Tensor], rate: Tensor, options: AdamOptions, fused: bool
 ) -> None:
     weights, working, means, mean_squares, steps = map(list, zip(*trained, strict=True))
     adamw(
@@ -67,10 +73,10 @@ def _update(
         fused=fused,
         capturable=rate.is_cuda,
         amsgrad=False,
-        beta1=0.9,
-        beta2=0.999,
+        beta1=options.beta1,
+        beta2=options.beta2,
         lr=rate,
-        weight_decay=weight_decay,
+        weight_decay=options.weight_decay,
         eps=1e-8,
         maximize=False,
     )
@@ -92,7 +98,7 @@ def _can_compile(device: torch.device) -> bool:
     steps, rate = (torch.zeros((), device=device) for _ in range(2))
     state = OptimizerState(weight, weight.bfloat16(), mean, mean_square, steps)
     try:
-        _run_compiled_update(state, weight.bfloat16(), rate, 0.01)
+        _run_compiled_update(state, weight.bfloat16(), rate, AdamOptions(0.01, 0.9, 0.999))
     except Exception as error:  # torch, Triton and the compiler's subprocess each raise their own types
         logging.getLogger(__name__).warning(
             "The optimizer's update cannot be compiled (%s), so training uses the slower fused update. "
@@ -103,9 +109,9 @@ def _can_compile(device: torch.device) -> bool:
     return True
 
 
-def _run_compiled_update(trained: OptimizerState, gradient: Tensor, rate: Tensor, weight_decay: float) -> None:
+def _run_compiled_update(trained: OptimizerState, gradient: Tensor, rate: Tensor, options: AdamOptions) -> None:
     *state, rows = (tensor.view(-1, ROW_LENGTH).detach() for tensor in (*trained[:-1], gradient.contiguous()))
-    _compile_update()([(*state, trained.steps)], [rows], rate, weight_decay, fused=False)
+    _compile_update()([(*state, trained.steps)], [rows], rate, options, fused=False)
 
 
 @cache

@@ -1,12 +1,20 @@
 """The autoencoder's settings. Needs no torch, so that `inspect` can check them."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from precompute.settings import Presets, Settings
+from precompute.preprocessing.splits import Repeat
+from precompute.settings import Presets, Settings, Share
 
-PAPER_PROCEDURE = {"initialization": "random", "decoder": "fresh"}
+PAPER_PROCEDURE = {
+    "initialization": "random",
+    "decoder": "fresh",
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
+    "half_step_share": 1,
+}
 
 
 class AutoencoderSettings(Settings):
@@ -15,8 +23,8 @@ class AutoencoderSettings(Settings):
         # The size, steps, learning rate and weight decay come from benchmarks/tuning.py.
         "paper-small": {
             **PAPER_PROCEDURE,
-            "warm_up_share": 0.1,
             "width": 32,
+            "feedforward_ratio": 2,
             "learning_rate": 2e-2,
             "weight_decay": 0.1,
             "output_ridge": 60,
@@ -24,6 +32,7 @@ class AutoencoderSettings(Settings):
             "fraction_steps": 1300,
             "transfer_steps": 110,
             "bank_samples": 384,
+            "held_out_samples": 384,
         },
         "paper": {
             **PAPER_PROCEDURE,
@@ -46,23 +55,32 @@ class AutoencoderSettings(Settings):
 
     width: PositiveInt = 64
     heads: PositiveInt = 2
-    feedforward_ratio: PositiveInt = 2
+    feedforward_ratio: PositiveInt = 1
     encoder_layers: PositiveInt = 1
     decoder_layers: PositiveInt = 1
     initialization: Literal["components", "random"] = "components"
 
     batch_size: PositiveInt = 16
+    adam_beta1: Share = 0.8
+    adam_beta2: Share = 0.95
     weight_decay: NonNegativeFloat = 0.01
-    gold_steps: PositiveInt = 600
-    fraction_steps: PositiveInt = 100
+    gold_steps: PositiveInt = 380
+    half_step_share: Annotated[float, Field(gt=0, le=1)] = 0.6
+    fraction_steps: PositiveInt = 60
     transfer_steps: PositiveInt = 5
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 7e-3
     warm_learning_rate: PositiveFloat = 1.5e-4
-    warm_up_share: Annotated[float, Field(ge=0, lt=1)] = 0.03
+    warm_up_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     decoder: Literal["fresh", "warm"] = "warm"
     output_ridge: NonNegativeFloat = 0
     bank_samples: PositiveInt = 40
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def count_steps(self, repeat: Repeat, is_fraction: bool) -> int:
+        """Of a model that is trained whole."""
+        if is_fraction:
+            return self.fraction_steps
+        return self.gold_steps if repeat.half is None else math.ceil(self.half_step_share * self.gold_steps)
 
     @model_validator(mode="after")
     def _validate_network(self) -> Self:
