@@ -207,11 +207,20 @@ def test_baselines_are_scored_on_the_held_out_samples(data):
 
 def test_every_held_out_window_is_scored_equally_often(data):
     windows = data.get_fold(FIRST)[A].held_out
-    for sample_count in (1, 50):
+    for sample_count in (len(windows), 3 * len(windows) + 1):
         signal = get_held_out_batch(change_settings(data, held_out_samples=sample_count)).signal[0]
         distinct, counts = signal.unique(dim=0, return_counts=True)
         assert torch.equal(distinct, torch.from_numpy(windows.to_array()).unique(dim=0))
         assert len(counts.unique()) == 1
+
+
+@pytest.mark.parametrize(("stride", "expected_count"), [(1, 102), (18, 56)])
+def test_only_sliding_held_out_windows_are_thinned_and_still_cover_the_frames(stride, expected_count):
+    starts = np.arange(0, 1000, stride)
+    windows = WindowSet(np.zeros((1020, 4), np.float32), starts, np.zeros_like(starts), 20)
+    scored = draw_held_out_samples(windows, TINY, A, FIRST).windows
+    assert len(np.unique(scored.starts)) == len(scored) == expected_count
+    assert scored.count_distinct_frames()[-1] > 0.99 * windows.count_distinct_frames()[-1]
 
 
 def test_a_fresh_decoder_knows_nothing_of_its_source(data, gold):
