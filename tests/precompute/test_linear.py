@@ -6,12 +6,13 @@ import pytest
 from precompute.execution.work_item import Runtime
 from precompute.experiment.pipeline import Job, build_study
 from precompute.masking.samples import draw_samples
+from precompute.models import load_settings
 from precompute.models.gaussian import MAX_FACTORS, SHRINKAGE_GRID, KroneckerGaussian, Moments, choose_shrinkage
 from precompute.models.linear import LinearModel, find_shrinkage
 from precompute.models.protocol import TargetSubset, TrainingData
 from precompute.preprocessing.splits import Repeat
 from precompute.preprocessing.window_set import WindowSet
-from precompute.settings import Settings, load_settings
+from precompute.settings import Settings
 from precompute.simulation.forward import write_dataset
 from precompute.simulation.planted import PlantedDesign, create_planted_inputs
 from taskonomy_core import statistics

@@ -12,6 +12,7 @@ from benchmarks.plain_model import PlainAutoencoder
 from precompute.experiment.baselines import score_baselines
 from precompute.experiment.context import Context, Experiment, HeldOut
 from precompute.experiment.similarity import compute_pairwise_correlations
+from precompute.masking.samples import draw_held_out_samples
 from precompute.models import load_settings
 from precompute.models.autoencoder import loop, optimizer, stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, generate_batches
