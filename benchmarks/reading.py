@@ -119,8 +119,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary_directory:
         write_subjects(Path(temporary_directory, "data"), arguments.subjects)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            memory = fresh.submit(measure_peak_memory, Path(temporary_directory, "data")).result()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+            memory = executor.submit(measure_peak_memory, Path(temporary_directory, "data")).result()
         print_report(
             memory | measure_parcellation(Path(temporary_directory)) | measure_volumes(Path(temporary_directory)),
             arguments.json,

@@ -57,12 +57,12 @@ def count_null_reports(estimates: ActivationEstimates, seed_count: int) -> int:
     for seed in range(seed_count):
         order = np.random.default_rng(seed).permutation(sorted(set(labels["subject"]))).tolist()
         others = dict(zip(order, np.roll(order, 1).tolist(), strict=True))
-        moved = labels.assign(subject=labels["subject"].mask(is_second, labels["subject"].map(others)))
+        relabelled = labels.assign(subject=labels["subject"].mask(is_second, labels["subject"].map(others)))
         connectivity = {
             (others[subject] if run == labels["run"].max() else subject, task, run): factor
             for (subject, task, run), factor in estimates.connectivity.items()
         }
-        study = ActivationModel().fit(replace(estimates, labels=moved, connectivity=connectivity)).study_
+        study = ActivationModel().fit(replace(estimates, labels=relabelled, connectivity=connectivity)).study_
         count += plan_protocol(study, 30).recovery is not None
     return count
 
@@ -87,14 +87,20 @@ def compare_halves(estimates: ActivationEstimates) -> list[dict]:
     """The other half's protocol is scored on each half, as a share of that half's plan and of its best in hindsight."""
     studies, rows = [ActivationModel().fit(half).study_ for half in split_subjects(estimates)], []
     for minutes, half in product(MINUTES, (0, 1)):
-        study, own = studies[half], plan_protocol(studies[half], minutes)
+        study, half_plan = studies[half], plan_protocol(studies[half], minutes)
         other = plan_protocol(study, runs=plan_protocol(studies[1 - half], minutes).runs).recovery
         best = find_best_in_hindsight(study, create_request(study, minutes=minutes))
-        paired = zip(own.targets, plan_protocol(studies[1 - half], runs=own.runs).targets, strict=True)
+        paired = zip(half_plan.targets, plan_protocol(studies[1 - half], runs=half_plan.runs).targets, strict=True)
         overlaps = [a.low <= b.high and b.low <= a.high for a, b in paired if None not in (a.recovery, b.recovery)]
         rows.append(
-            {"minutes": minutes, "half": half, "recovery": own.recovery, "low": own.low, "high": own.high}
-            | {"of_plan": other / own.recovery, "of_hindsight": other / best}
+            {
+                "minutes": minutes,
+                "half": half,
+                "recovery": half_plan.recovery,
+                "low": half_plan.low,
+                "high": half_plan.high,
+            }
+            | {"of_plan": other / half_plan.recovery, "of_hindsight": other / best}
             | {"maps_overlapping": f"{sum(overlaps)} of {len(overlaps)}"}
         )
     return rows

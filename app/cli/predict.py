@@ -2,18 +2,20 @@
 
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 lazy import pandas as pd
 
-lazy from precompute.activation.estimates import ActivationEstimates
+lazy from precompute.activation.estimates import read_estimates
 lazy from precompute.activation.layouts import create_atlas_template
 lazy from precompute.activation.prediction import Predictor
 lazy from precompute.activation.prediction_files import OutputPaths, check_prediction_destination, write_predictions
 lazy from precompute.activation.subject_figure import draw_subject
-lazy from precompute.datasets.files.atlas import read_atlas
+lazy from precompute.datasets.exclusions import UNUSED_ATLAS, format_report
+lazy from precompute.datasets.options import ReadKeywords, ReadOptions
 lazy from taskonomy_core import load_study
+lazy from taskonomy_core.errors import validate_parameters
 lazy from taskonomy_core.planning.battery import load_battery
 lazy from taskonomy_core.planning.contrasts import parse_contrasts
 
@@ -34,10 +36,11 @@ from .train import get_read_options, reading_options
 def predict(
     context: click.Context,
     study_path: Path,
+    data: Path,
     out: Path,
     contrasts: tuple[str, ...],
     plotted_subject: str | None,
-    **options: Any,
+    **_reading_options: Unpack[ReadKeywords],
 ) -> None:
     """Estimate every state's map for new subjects, whether they were scanned in that state or not.
 
@@ -47,23 +50,22 @@ def predict(
     study, paths = load_study(study_path), OutputPaths.from_table(out)
     parse_contrasts(load_battery(study).summary, contrasts)  # before the data are read
     check_prediction_destination(paths)
-    estimates = ActivationEstimates.from_path(
-        options["data"], show_progress=True, **get_read_options(get_given_parameters(context))
-    )
+    options = validate_parameters(ReadOptions, get_read_options(get_given_parameters(context)))
+    estimates = read_estimates(data.expanduser(), options, show_progress=True)
+    estimates.exclusions.discard(UNUSED_ATLAS)  # the images use it
     predictor = Predictor(study, estimates, contrasts)
     figure = draw_subject(predictor, plotted_subject) if plotted_subject else None
-    template = create_atlas_template(read_atlas(options["atlas"])) if options["atlas"] else estimates.template
+    template = create_atlas_template(options.loaded_atlas) if options.loaded_atlas else estimates.template
     summary = write_predictions(predictor, paths, template)
     written = [path for path in paths if path.exists()]
     if figure:
         written.append(out.with_name(f"{out.stem}-cortex.png"))
         figure.savefig(written[-1])
-    left_out = "".join(f"\n  {message}" for message in predictor.matched.exclusions.format_messages())
     paragraphs = [
         f"{study.manifest.title}. {study.manifest.provenance_note}",
         textwrap.fill(predictor.calibration.description, LINE_WIDTH),
         _format_summary(summary),
-        f"Left out:{left_out or '  nothing'}",
+        format_report(predictor.matched.exclusions.format_messages()),
         f"Wrote {', '.join(map(str, written))}",
     ]
     click.echo("\n\n".join(paragraphs))

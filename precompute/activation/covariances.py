@@ -75,11 +75,11 @@ def _factorize_noise(noise: np.ndarray, same_task: np.ndarray, factor_count: int
     """
     shared = np.zeros_like(noise)
     for _ in range(FACTOR_ITERATIONS):
-        own = (noise - shared) * same_task
+        task_noise = (noise - shared) * same_task
         eigenvalues, eigenvectors = linalg.eigh(
-            noise, own, subset_by_index=[max(len(noise) - factor_count, 0), len(noise) - 1]
+            noise, task_noise, subset_by_index=[max(len(noise) - factor_count, 0), len(noise) - 1]
         )
-        loadings = own @ eigenvectors * np.sqrt((eigenvalues - 1).clip(0))
+        loadings = task_noise @ eigenvectors * np.sqrt((eigenvalues - 1).clip(0))
         shared = loadings @ loadings.T
     return np.where(same_task, noise, shared)
 

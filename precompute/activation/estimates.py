@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from precompute.activation.layouts import ImageTemplate
 from precompute.datasets.dataset import Dataset, Origin
 from precompute.datasets.exclusions import ExclusionLog
-from precompute.datasets.options import ReadOptions
-from precompute.datasets.readers import open_dataset
+from precompute.datasets.options import ReadKeywords, ReadOptions
+from precompute.datasets.readers import read_dataset
 from taskonomy_core.errors import validate_parameters
 from taskonomy_core.study.manifest import ActivationState
 lazy from precompute.activation.from_arrays import read_estimate_arrays
@@ -77,7 +77,9 @@ class ActivationEstimates:
         return estimate_dataset(dataset, show_progress)
 
     @classmethod
-    def from_path(cls, path: str | Path, show_progress: bool = False, **options: Any) -> ActivationEstimates:
+    def from_path(
+        cls, path: str | Path, show_progress: bool = False, **options: Unpack[ReadKeywords]
+    ) -> ActivationEstimates:
         """Read a table of first-level estimates, or fit a GLM to every run of a dataset on disk.
 
         Parameters
@@ -93,9 +95,7 @@ class ActivationEstimates:
         -------
         ActivationEstimates
         """
-        if is_estimates_table(table := Path(path).expanduser()):
-            return read_estimates_table(table, validate_parameters(ReadOptions, options), show_progress)
-        return estimate_dataset(open_dataset(path, **options), show_progress)
+        return read_estimates(Path(path).expanduser(), validate_parameters(ReadOptions, options), show_progress)
 
     @classmethod
     def from_arrays(
@@ -127,3 +127,9 @@ class ActivationEstimates:
         ActivationEstimates
         """
         return read_estimate_arrays(values, labels, run_minutes, regions, families)
+
+
+def read_estimates(path: Path, options: ReadOptions, show_progress: bool) -> ActivationEstimates:
+    if is_estimates_table(path):
+        return read_estimates_table(path, options, show_progress)
+    return estimate_dataset(read_dataset(path, options), show_progress)

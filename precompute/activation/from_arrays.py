@@ -75,10 +75,10 @@ def summarize_run_minutes(labels: pd.DataFrame, minutes: pd.Series, source: str)
     """By task, the median of the rows that have a value."""
     medians = minutes.groupby(labels["task"], sort=False).median()
     if len(invalid := medians[~medians.between(*PLAUSIBLE_RUN_MINUTES)]):
-        found = "none" if np.isnan(invalid.iloc[0]) else f"{invalid.iloc[0]:g}"
+        value_text = "none" if np.isnan(invalid.iloc[0]) else f"{invalid.iloc[0]:g}"
         raise TaskonomyError(
             f"{source} must give the length of one run of {invalid.index[0]}, from {PLAUSIBLE_RUN_MINUTES[0]:g} to "
-            f"{PLAUSIBLE_RUN_MINUTES[1]:g} minutes (not seconds); found {found}."
+            f"{PLAUSIBLE_RUN_MINUTES[1]:g} minutes (not seconds); found {value_text}."
         )
     return {str(task): float(value) for task, value in medians.items()}
 

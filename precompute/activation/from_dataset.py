@@ -121,7 +121,11 @@ def _label_runs(runs: list[Run], tasks: dict[Run, str]) -> list[str]:
     """From the entities in the file or directory names where those tell runs apart, else by their order."""
     entities = pd.Series(
         [
-            " ".join(dict.fromkeys(e for part in PurePath(run.location).parts[-2:] for e in _RUN_ENTITY.findall(part)))
+            " ".join(
+                dict.fromkeys(
+                    entity for part in PurePath(run.location).parts[-2:] for entity in _RUN_ENTITY.findall(part)
+                )
+            )
             for run in runs
         ]
     )

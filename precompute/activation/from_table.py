@@ -1,5 +1,6 @@
 """A table of first-level estimates: a row per map, with its subject, run, task, state, file and run length."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +36,17 @@ _REQUIRED = (*LABEL_COLUMNS, "map", "minutes")
 
 def is_estimates_table(path: Path) -> bool:
     """By its column map, which no table of runs has."""
+    if not path.is_file() or is_archive(path):
+        return False
+    status = path.stat()
+    return _has_map_column(path.resolve(), (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=1)
+def _has_map_column(table: Path, _version: tuple[int, int]) -> bool:
+    """Cached, since a command asks once to choose what it makes, and again to read the estimates."""
     try:
-        return path.is_file() and not is_archive(path) and read_records(path, _HEADINGS, ["map"], True) == []
+        return read_records(table, _HEADINGS, ["map"], header_only=True) == []
     except TaskonomyError:
         return False
 
@@ -52,9 +62,9 @@ def read_estimates_table(table: Path, options: ReadOptions, show_progress: bool)
     store, files = MapStore(options.loaded_atlas), labels["map"].tolist()
     has_values = []
     maps = map_in_threads(MapReader().read, files, "reading maps" * show_progress)
-    for file, found in zip(files, maps, strict=True):
-        store.append(file, found)
-        has_values.append(not np.isnan(found.values).all())
+    for file, loaded_map in zip(files, maps, strict=True):
+        store.append(file, loaded_map)
+        has_values.append(not np.isnan(loaded_map.values).all())
         exclusions.add("Maps without any value", str(file), not has_values[-1])
     labels = labels.reset_index(drop=True)[has_values]
     if labels.empty:
@@ -81,23 +91,23 @@ def _read_rows(table: Path, options: ReadOptions, exclusions: ExclusionLog) -> p
     minutes = parse_numbers([(line, cells["minutes"]) for line, cells, _ in records], str(table), "a run's minutes")
     rows: dict[Path, dict] = {}
     for (line, cells, _), length in zip(records, minutes, strict=True):
-        location, written = f"{table}, line {line}", cells["map"]
-        if written.casefold() in MISSING_WORDS:
+        location, path_text = f"{table}, line {line}", cells["map"]
+        if path_text.casefold() in MISSING_WORDS:
             exclusions.add("Rows without a map", location)
             continue
-        file = table.parent / Path(written.replace("\\", "/").replace("\0", "")).expanduser()
+        file = table.parent / Path(path_text.replace("\\", "/").replace("\0", "")).expanduser()
         if options.is_run_selected(cells["subject"], cells["task"]) and not file.is_file():
             raise TaskonomyError(
-                f"{location}: the map {written!r} does not exist. Give paths from the table's own directory, or "
+                f"{location}: the map {path_text!r} does not exist. Give paths from the table's own directory, or "
                 "absolute ones."
             )
         row = {column: normalize_code(cells[column]) for column in LABEL_COLUMNS}
         row["run"] = f"{cells['session']} {cells['run']}".strip()
         first, *_ = list_map_files(file)
-        earlier = rows.setdefault(first.resolve(), row | {"map": first, "minutes": length, "line": line})
-        if earlier["line"] != line and any(earlier[column] != row[column] for column in LABEL_COLUMNS):
-            raise TaskonomyError(f"{table}, lines {earlier['line']} and {line} both list {written}. Keep one.")
-        exclusions.add("Rows that stand twice, or list the other hemisphere", location, earlier["line"] != line)
+        first_row = rows.setdefault(first.resolve(), row | {"map": first, "minutes": length, "line": line})
+        if first_row["line"] != line and any(first_row[column] != row[column] for column in LABEL_COLUMNS):
+            raise TaskonomyError(f"{table}, lines {first_row['line']} and {line} both list {path_text}. Keep one.")
+        exclusions.add("Rows that stand twice, or list the other hemisphere", location, first_row["line"] != line)
     frame = pd.DataFrame(rows.values(), columns=[*LABEL_COLUMNS, "map", "minutes", "line"]).set_index("line")
     return normalize_labels(frame, f"{table}, line") if rows else frame
 

@@ -128,7 +128,8 @@ def split_run(series: Series, events: Sequence[Event], states: Set[str], tr_seco
         cut
         for cut in {event.onset_seconds for event in timed}
         if 1 / 3 <= (cut - start) / max(stop - start, tr_seconds) <= 2 / 3
-        and {e.state for e in timed if e.onset_seconds < cut} == {e.state for e in timed if e.onset_seconds >= cut}
+        and {event.state for event in timed if event.onset_seconds < cut}
+        == {event.state for event in timed if event.onset_seconds >= cut}
     ]
     if not cuts:
         return []

@@ -63,7 +63,8 @@ class MapMoments:
     @classmethod
     def combine(cls, parts: Sequence[Self]) -> Self:
         return cls(
-            RunningMoments.combine([p.centred for p in parts]), RunningMoments.combine([p.offsets for p in parts])
+            RunningMoments.combine([part.centred for part in parts]),
+            RunningMoments.combine([part.offsets for part in parts]),
         )
 
     def add(self, values: np.ndarray) -> None:
@@ -143,8 +144,11 @@ class GroupMaps:
         reliability = self.reliability
         if is_member and self.reliability_sums is not None:
             run_means = deviations.sum(axis=0) / (counts > 0).sum(axis=0, dtype=np.float32).clip(1)
-            own = [np.einsum("sr,sr->r", run_means, run_means), np.einsum("psr,psr->r", deviations, deviations)]
-            reliability = _standardize_ratio(self.reliability_sums - own, is_usable)
+            excluded_sums = [
+                np.einsum("sr,sr->r", run_means, run_means),
+                np.einsum("psr,psr->r", deviations, deviations),
+            ]
+            reliability = _standardize_ratio(self.reliability_sums - excluded_sums, is_usable)
         deviations /= np.where(is_usable, self.scale, 1)
         np.multiply(deviations, reliability, out=features[:, 1])
         if self.connectivity_means is not None:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from precompute.activation.estimates import ActivationEstimates
 from precompute.activation.selection import select_retests
+from precompute.datasets.exclusions import format_report
 
 
 def inspect_estimates(estimates: ActivationEstimates) -> dict[str, Any]:
@@ -48,6 +49,6 @@ def format_estimates_inspection(report: dict[str, Any]) -> str:
             "",
             tasks.to_string(index=False),
             "",
-            "Left out:" + ("".join(f"\n  {message}" for message in report["dropped"]) or "  nothing"),
+            format_report(report["dropped"]),
         ]
     )

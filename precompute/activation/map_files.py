@@ -14,7 +14,7 @@ lazy from nibabel import cifti2, gifti
 from precompute.activation.layouts import MapLayout, NamedLayout, SurfaceLayout, VolumeLayout
 from precompute.activation.text_maps import read_text_map
 from precompute.datasets.files.images import is_volume, translate_read_errors
-from precompute.datasets.files.surface_atlas import create_mesh_axis, list_hemisphere_files
+from precompute.datasets.files.surface_atlas import create_mesh_axis, is_right_hemisphere, list_hemisphere_files
 from precompute.preprocessing.regions import create_numbered_names
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
 from taskonomy_core.text import normalize_name
@@ -41,7 +41,7 @@ class MapReader:
         if name.endswith(TEXT_SUFFIXES):
             names, values = read_text_map(file)
             layout = self._get_layout((names, len(values)), lambda: _create_named_layout(file, names, len(values)))
-            return Map(layout, np.array(values, np.float32))
+            return Map(layout, np.where(np.isfinite(values), values, np.nan).astype(np.float32))
         if not name.endswith((".nii", ".nii.gz", ".img", ".hdr", ".gii")):
             raise TaskonomyError(f"{file} is not a kind of map that can be read. Give NIfTI, CIFTI, GIFTI or text.")
         is_cifti = name.endswith(".nii") and not is_volume(name)
@@ -100,8 +100,7 @@ def list_map_files(file: Path) -> list[Path]:
 
 
 def _find_structure(file: Path, image: Any) -> str:
-    is_right = any(part in file.name for part in ("hemi-R", ".R.", "rh.", "_right"))
-    return image.meta.get("AnatomicalStructurePrimary", "CortexRight" if is_right else "CortexLeft")
+    return image.meta.get("AnatomicalStructurePrimary", "CortexRight" if is_right_hemisphere(file) else "CortexLeft")
 
 
 def _create_named_layout(file: Path, names: tuple[str, ...], size: int) -> NamedLayout:

@@ -28,8 +28,8 @@ class MapStore:
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115 - closed with the store
         weakref.finalize(self, self._file.close)
 
-    def append(self, file: Path, found: Map) -> None:
-        layout, values = self._apply_atlas(file, found) if self._atlas else found
+    def append(self, file: Path, loaded_map: Map) -> None:
+        layout, values = self._apply_atlas(file, loaded_map) if self._atlas else loaded_map
         first_file, first_layout = self._first = self._first or (file, layout)
         if layout.space != first_layout.space:
             raise TaskonomyError(
@@ -69,12 +69,12 @@ class MapStore:
             self.regions.append(name)
         return column
 
-    def _apply_atlas(self, file: Path, found: Map) -> Map:
+    def _apply_atlas(self, file: Path, loaded_map: Map) -> Map:
         """The mean of each region's values that are present. The atlas names a matching list of unnamed regions."""
-        layout, values = found
+        layout, values = loaded_map
         if isinstance(layout, NamedLayout):
             is_named_by_atlas = layout.is_positional and layout.size == self._atlas_layout.size
-            return Map(self._atlas_layout, values) if is_named_by_atlas else found
+            return Map(self._atlas_layout, values) if is_named_by_atlas else loaded_map
         if isinstance(layout, ImageLayout) and self._atlas and layout not in self._atlas_regions:
             self._atlas_regions[layout] = layout.find_regions(self._atlas, file)
         used = (self._atlas_regions[layout] != UNLABELLED) & ~np.isnan(values)

@@ -78,10 +78,12 @@ def write_predictions(predictor: Predictor, paths: OutputPaths, template: ImageT
                 writer.write_table(pa.table([subjects, *names, values], schema=SCHEMA))
                 summaries.append(prediction.summary)
                 if template and image_columns is not None:
-                    painted = np.pad(prediction.predicted, ((0, 0), (0, 1)), constant_values=np.nan)[:, image_columns]
+                    image_values = np.pad(prediction.predicted, ((0, 0), (0, 1)), constant_values=np.nan)[
+                        :, image_columns
+                    ]
                     name = f"sub-{quote(prediction.subject.removeprefix('sub-'), safe='')}{template.layout.suffix}"
                     staged.images.mkdir(exist_ok=True)
-                    template.layout.create_image(painted, predictor.names).to_filename(staged.images / name)
+                    template.layout.create_image(image_values, predictor.names).to_filename(staged.images / name)
         summary = pd.concat(summaries, ignore_index=True).assign(recalibrated=predictor.calibration.is_recalibrated)
         staged.summary.write_bytes(to_csv(predictor.study, summary))
     return summary

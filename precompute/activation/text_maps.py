@@ -13,12 +13,26 @@ from taskonomy_core.text import MISSING_WORDS, Row, normalize_heading, parse_num
 
 # A damaged first value, such as #DIV/0! or "about 1.5", must be refused and not taken for a heading.
 _DAMAGED_VALUE = re.compile(r"#.*|.*\d[.,]\d.*")
+# A missing value in a CSV file of one column, unless a heading follows.
+_QUOTED_EMPTY_LINE = re.compile(r'^""(?=\r?$)(?![\s"]*[^\W\d])', re.MULTILINE)
+_UNITLESS_CELLS = {"", "-", "–"}
+_SHAPE_ADVICE = (
+    "A map is one row or one column of numbers with a decimal point, with or without the names of its regions, and "
+    "has no further columns."
+)
 
 
 def read_text_map(file: Path) -> tuple[tuple[str, ...], list[float]]:
     """The names, if the file has any, and the values."""
     rows = _read_rows(file)
-    first = next((index for index, (_, cells) in enumerate(rows) if _is_value(cells[-1])), len(rows))
+    first = next((index for index, (_, cells) in enumerate(rows) if _is_data_row(cells)), len(rows))
+    if first == len(rows):
+        raise TaskonomyError(f"{file} has no row that ends in a number. {_SHAPE_ADVICE}")
+    if first and set(rows[first][1]) <= _UNITLESS_CELLS:
+        raise TaskonomyError(
+            f"{file}, line {rows[first][0]}: a dash under the heading could be a unit or a missing value. Remove the "
+            "line, or write n/a."
+        )
     heading, body = rows[max(first - 1, 0) : first], rows[first:]
     widths = {len(cells) for _, cells in body}
     if len(body) == 2 and len(widths) == 1 and min(widths) > 2 and _is_counter(body[0][1]):
@@ -46,13 +60,19 @@ def read_text_map(file: Path) -> tuple[tuple[str, ...], list[float]]:
 
 def _read_rows(file: Path) -> list[Row]:
     """Without comments, and with any names before their values."""
-    rows = [row for row in split_text_rows(read_text(file), str(file)) if not re.match(r"#(\s|#|$)", row[1][0])]
+    text = _QUOTED_EMPTY_LINE.sub("n/a", read_text(file))
+    rows = [row for row in split_text_rows(text, str(file)) if not re.match(r"#(\s|#|$)", row[1][0])]
     if all(len(cells) == 1 for _, cells in rows):
         rows = [(line, cells[0].split()) for line, cells in rows]
-    rows = [(line, cells[:-1] if len(cells) > 2 and not cells[-1] else cells) for line, cells in rows]
+    width = max((index + 1 for _, cells in rows for index, cell in enumerate(cells) if cell), default=0)
+    rows = [(line, cells[:width]) for line, cells in rows]  # without trailing separators
     pairs = [cells for _, cells in rows if len(cells) == 2]
     has_names_last = 2 * sum(is_number(a) and bool(b) and not _is_value(b) for a, b in pairs) > len(pairs)
     return [(line, cells[::-1]) for line, cells in rows] if has_names_last else rows
+
+
+def _is_data_row(cells: list[str]) -> bool:
+    return _is_value(cells[-1]) or (not cells[-1] and sum(map(is_number, cells)) > 1)
 
 
 def _is_value(cell: str) -> bool:
@@ -68,8 +88,5 @@ def _is_counter(cells: list[str]) -> bool:
 
 
 def _create_shape_error(file: Path, body: list[Row]) -> TaskonomyError:
-    width = max((len(cells) for _, cells in body), default=0)
-    return TaskonomyError(
-        f"{file} has {len(body):,} rows of up to {width:,} numbers. A map is one row or one column of numbers with a "
-        "decimal point, with or without the names of its regions, and has no further columns."
-    )
+    width = max(len(cells) for _, cells in body)
+    return TaskonomyError(f"{file} has {len(body):,} rows of up to {width:,} numbers. {_SHAPE_ADVICE}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from precompute.datasets.exclusions import ExclusionLog
 from taskonomy_core.errors import TaskonomyError, format_truncated_list, validate_parameters
 from taskonomy_core.study.manifest import Provenance
-lazy from precompute.datasets.options import Selection
+lazy from precompute.datasets.options import Selection, SelectionKeywords
 lazy from precompute.datasets.readers.arrays import read_arrays
 lazy from precompute.datasets.selection import select_runs
 
@@ -108,7 +108,7 @@ class Dataset:
     def __repr__(self) -> str:
         subject_count, states = (
             len({run.subject for run in self.runs}),
-            format_truncated_list(s.name for s in self.states),
+            format_truncated_list(state.name for state in self.states),
         )
         return f"<Dataset: {len(self.runs):,} runs of {subject_count:,} subject(s); states {states}>"
 
@@ -152,7 +152,7 @@ class Dataset:
         """
         return read_arrays(time_series, events, subjects, tr_seconds, tasks, sessions, regions, families)
 
-    def select(self, **options: Any) -> Dataset:
+    def select(self, **options: Unpack[SelectionKeywords]) -> Dataset:
         """Return a dataset with fewer or redefined states.
 
         Parameters

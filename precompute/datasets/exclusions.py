@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 MAX_EXAMPLES = 3
+UNUSED_ATLAS = "Atlases not used, since the dataset names its regions"
 
 
 class ExclusionLog:
@@ -18,6 +19,10 @@ class ExclusionLog:
         """The reason goes into the study, so only `location` may name a subject or a file."""
         if count:
             self._record(reason, count, [location])
+
+    def discard(self, reason: str) -> None:
+        self._counts.pop(reason, None)
+        self._examples.pop(reason, None)
 
     def copy(self) -> ExclusionLog:
         copy = ExclusionLog()
@@ -44,11 +49,17 @@ class ExclusionLog:
 
     def format_list(self) -> str:
         """An indented line for each reason, to append to a sentence; empty if nothing was left out."""
-        return "".join(f"\n  {message}" for message in self.format_messages())
-
-    def format_report(self) -> str:
-        return f"Left out:{self.format_list() or '  nothing'}"
+        return _indent_messages(self.format_messages())
 
     def _record(self, reason: str, count: int, locations: list[str]) -> None:
         self._counts[reason] += count
         self._examples[reason] = (self._examples.get(reason, []) + locations)[:MAX_EXAMPLES]
+
+
+def format_report(messages: Iterable[str]) -> str:
+    """The closing section of a command's output, from `ExclusionLog.format_messages`."""
+    return f"Left out:{_indent_messages(messages) or '  nothing'}"
+
+
+def _indent_messages(messages: Iterable[str]) -> str:
+    return "".join(f"\n  {message}" for message in messages)

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 import platformdirs
 from pydantic import (
@@ -37,6 +37,31 @@ def _split_names(value: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+
+
+class SelectionKeywords(TypedDict, total=False):
+    """The fields of `Selection`, as callers may give them."""
+
+    tasks: Sequence[str]
+    subjects: Sequence[str | int]
+    states: Sequence[str]
+    exclude_states: Sequence[str]
+    merge_states: Mapping[str, Sequence[str]]
+    state_level: Literal["condition", "task"]
+
+
+class ReadKeywords(SelectionKeywords, total=False):
+    """The fields of `ReadOptions`, as callers may give them."""
+
+    atlas: str | Path | None
+    families: str | Path | None
+    tr_seconds: float | None
+    variant: str | None
+    raw: str | Path | None
+    confounds: Sequence[str] | None
+    dummy_scans: int | None
+    condition_column: str | None
+    cache: str | Path
 
 
 class Selection(BaseModel):

@@ -62,8 +62,15 @@ def _merge_states(dataset: Dataset, groups: Mapping[str, tuple[str, ...]]) -> Da
     merged: dict[str, State] = {}
     for name, member_names in groups.items():
         members = _find_states(dataset.states, member_names, "merge_states")
-        others = {text.casefold() for s in dataset.states if s not in members for text in (s.name, s.label)}
-        if not name.strip() or not members or name.casefold() in others or merged.keys() & {s.name for s in members}:
+        others = {
+            text.casefold() for state in dataset.states if state not in members for text in (state.name, state.label)
+        }
+        if (
+            not name.strip()
+            or not members
+            or name.casefold() in others
+            or merged.keys() & {state.name for state in members}
+        ):
             raise TaskonomyError(
                 f"`merge_states` cannot define {name!r}: it needs a name that no other state has, and members that are "
                 "in no other group."
@@ -74,15 +81,19 @@ def _merge_states(dataset: Dataset, groups: Mapping[str, tuple[str, ...]]) -> Da
         return event._replace(state=merged[event.state].name) if event.state in merged else event
 
     runs = [replace(run, events=list(map(rename, run.events))) for run in dataset.runs] if merged else dataset.runs
-    return replace(dataset, runs=runs, states=list(dict.fromkeys(merged.get(s.name, s) for s in dataset.states)))
+    return replace(
+        dataset, runs=runs, states=list(dict.fromkeys(merged.get(state.name, state) for state in dataset.states))
+    )
 
 
-def _require_known(parameter: str, requested: Iterable[str], found: list[str], normalize: Callable[[str], str]) -> None:
-    known = set(map(normalize, found))
+def _require_known(
+    parameter: str, requested: Iterable[str], available: list[str], normalize: Callable[[str], str]
+) -> None:
+    known = set(map(normalize, available))
     if unknown := [name for name in requested if normalize(name) not in known]:
         raise TaskonomyError(
             f"The data have no {parameter.removesuffix('s')} {format_truncated_list(unknown)}. Choose `{parameter}` "
-            f"from {format_truncated_list(dict.fromkeys(found), 30)}.",
+            f"from {format_truncated_list(dict.fromkeys(available), 30)}.",
             [{parameter: tuple(name for name in requested if name not in unknown) or None}],
         )
 

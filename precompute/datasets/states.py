@@ -33,4 +33,7 @@ class StateRegistry:
         known = [state for key, state in self._catalogue.items() if key in self._found]
         states = known + [self._found[key] for key in sorted(self._found.keys() - self._catalogue.keys())]
         labels = Counter(state.label.casefold() for state in states)
-        return [s._replace(label=f"{s.task} {s.label}") if labels[s.label.casefold()] > 1 else s for s in states]
+        return [
+            state._replace(label=f"{state.task} {state.label}") if labels[state.label.casefold()] > 1 else state
+            for state in states
+        ]

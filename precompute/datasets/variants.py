@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sized
 
-from precompute.datasets.exclusions import ExclusionLog
+from precompute.datasets.exclusions import UNUSED_ATLAS, ExclusionLog
 from precompute.datasets.files.images import is_dense
 from precompute.datasets.options import ReadOptions
 from taskonomy_core.errors import TaskonomyError, format_truncated_list
@@ -14,7 +14,9 @@ def choose_variant(
     runs: Mapping[str, Sized], rank: Callable[[str], tuple], options: ReadOptions, exclusions: ExclusionLog
 ) -> str:
     requested = (options.variant or "").casefold()
-    matching = [name for name in runs if name.casefold() == requested] or [n for n in runs if requested in n.casefold()]
+    matching = [name for name in runs if name.casefold() == requested] or [
+        name for name in runs if requested in name.casefold()
+    ]
     if not matching:
         raise TaskonomyError(
             f"No series match `variant={options.variant}`. The data have {format_truncated_list(runs, 30)}.",
@@ -22,7 +24,7 @@ def choose_variant(
         )
     atlas, parcellated = options.loaded_atlas, [name for name in matching if not is_dense(name)]
     dense = [name for name in matching if is_dense(name)]
-    # Whoever gives an atlas means it to be used.
+    # A given atlas selects the dense variants.
     usable = atlas.select_variants(dense) if atlas and dense else parcellated
     if not usable:
         raise TaskonomyError(
@@ -36,5 +38,5 @@ def choose_variant(
         if name != chosen:
             exclusions.add("Other variants of the series", name)
     if atlas and not is_dense(chosen):
-        exclusions.add("Atlases not used, since the dataset names its regions", str(options.atlas))
+        exclusions.add(UNUSED_ATLAS, str(options.atlas))
     return chosen

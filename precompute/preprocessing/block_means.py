@@ -5,7 +5,7 @@ and to the weights that average a block, they give the share of each state's act
 A source with more of its subjects' individual activation, or less slow noise, is worse for every target.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +65,11 @@ def model_run(
 
 def rescale_blocks(
     blocks: list[np.ndarray], state_indices: np.ndarray, designs: Sequence[RunDesign]
-) -> list[np.ndarray]:
+) -> Iterator[np.ndarray]:
     """Shift each of `blocks`, of shape (frames, regions), to its rescaled mean."""
     means = np.stack([block.mean(axis=0) for block in blocks])
     shifts = (rescale_block_means(means, state_indices, designs) - means).astype(np.float32)
-    return [block + shift for block, shift in zip(blocks, shifts, strict=True)]
+    return (block + shift for block, shift in zip(blocks, shifts, strict=True))
 
 
 def rescale_block_means(means: np.ndarray, state_indices: np.ndarray, designs: Sequence[RunDesign]) -> np.ndarray:

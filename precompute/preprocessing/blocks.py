@@ -59,7 +59,7 @@ def find_spans(
     `frames` are those present. A block may overlap a state that is not `selected`, such as one that spans several.
     """
     blocks = _clip_blocks(events, range(frames[0], frames[-1] + 1), tr_seconds, settings, exclusions, location)
-    stretches = [range(part[0], part[-1] + 1) for part in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)]
+    segments = [range(part[0], part[-1] + 1) for part in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)]
     window = settings.frame_count
     # Another state's frames are those that more blocks cover than this state's own do.
     covered = {block.state: np.zeros(frames[-1] + 1, dtype=int) for block, _ in blocks}
@@ -77,17 +77,24 @@ def find_spans(
     for (block, block_location), block_selected in zip(blocks, is_selected, strict=True):
         foreign, cause = states != block.state, ""
         if block.stop - block.start >= window:
-            pieces = (Span(block.state, max(block.start, s.start), min(block.stop, s.stop)) for s in stretches)
-            found = [piece for piece in pieces if piece.stop - piece.start >= window]
+            pieces = (
+                Span(block.state, max(block.start, segment.start), min(block.stop, segment.stop))
+                for segment in segments
+            )
+            block_spans = [piece for piece in pieces if piece.stop - piece.start >= window]
             overlaps = np.minimum(stops, block.stop) - np.maximum(starts, block.start)
             if (overlaps[foreign & is_selected] >= max(MAX_FOREIGN_SHARE * window, 2)).any():
                 cause = OVERLAPPING
         else:
-            around = (s for s in stretches if s.start <= block.start and block.stop <= s.stop and len(s) >= window)
+            enclosing_segments = (
+                segment
+                for segment in segments
+                if segment.start <= block.start and block.stop <= segment.stop and len(segment) >= window
+            )
             centred = (block.start + block.stop - window) // 2
-            first_frames = (min(max(centred, s.start), s.stop - window) for s in around)
-            found = [Span(block.state, start, start + window) for start in first_frames]
-            for _, start, stop in found:
+            first_frames = (min(max(centred, segment.start), segment.stop - window) for segment in enclosing_segments)
+            block_spans = [Span(block.state, start, start + window) for start in first_frames]
+            for _, start, stop in block_spans:
                 foreign_count = (states_at[start:stop] > covered[block.state][start:stop]).sum()
                 holds_trial = (foreign & is_whole & (start <= starts) & (stops <= stop)).any()
                 if holds_trial or foreign_count >= min(MAX_FOREIGN_SHARE * window, (block.stop - block.start) / 2):
@@ -95,8 +102,8 @@ def find_spans(
         if cause:
             exclusions.add(cause, block_location)
             mixed_blocks += [(block.state, cause)] if block_selected else []
-        elif found:
-            spans += found
+        elif block_spans:
+            spans += block_spans
         else:
             exclusions.add("Blocks without a window's worth of unbroken frames", block_location)
     return FoundSpans(spans, mixed_blocks)

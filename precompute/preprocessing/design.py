@@ -1,7 +1,7 @@
 """The modelled response to a run's blocks, and removing the part that all of a subject's states share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def compute_regressor(timings: Iterable[tuple[float, float]], frame_seconds: np.
     return sum(responses, np.zeros(len(frame_seconds)))
 
 
-def remove_shared_response(runs: Sequence[Series], regressors: Sequence[np.ndarray]) -> list[Series]:
+def remove_shared_response(runs: Sequence[Series], regressors: Sequence[np.ndarray]) -> Iterator[Series]:
     """Regress `regressors` out of one subject's `runs`, with one coefficient per region for all runs.
 
     A block keeps a part of its activation that grows with its run's share of rest. Without this step, tasks with one
@@ -36,4 +36,4 @@ def remove_shared_response(runs: Sequence[Series], regressors: Sequence[np.ndarr
     products = sum(np.nan_to_num(regressor @ run.signal) for run, regressor in pairs)
     squares = sum(regressor @ regressor * np.isfinite(run.signal[0]) for run, regressor in pairs)
     coefficients = products / (squares + RIDGE_FRAMES)
-    return [run._replace(signal=run.signal - np.outer(regressor, coefficients)) for run, regressor in pairs]
+    return (run._replace(signal=run.signal - np.outer(regressor, coefficients)) for run, regressor in pairs)

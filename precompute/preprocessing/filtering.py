@@ -1,6 +1,7 @@
 """Spike removal and high-pass filtering of one run, and detecting an earlier low-pass filter."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -96,6 +97,18 @@ class HighPassFilter:
         for rows, columns, matrix in self._bands:
             np.matmul(matrix, values[columns], out=trend[rows])
         return np.subtract(values, trend, out=trend)
+
+
+def get_high_pass_filter(frames: np.ndarray, cutoff_seconds: float, tr_seconds: float) -> HighPassFilter:
+    """Short runs without gaps share the filter of their length."""
+    if frames[-1] + 1 - frames[0] == len(frames) <= BAND_FRAMES:
+        return _create_gapless_filter(len(frames), cutoff_seconds, tr_seconds)
+    return HighPassFilter(frames, cutoff_seconds, tr_seconds)
+
+
+@lru_cache(maxsize=16)
+def _create_gapless_filter(frame_count: int, cutoff_seconds: float, tr_seconds: float) -> HighPassFilter:
+    return HighPassFilter(np.arange(frame_count), cutoff_seconds, tr_seconds)
 
 
 def is_low_passed(series: Series) -> bool:

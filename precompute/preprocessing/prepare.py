@@ -136,9 +136,9 @@ def extract_windows(
     """New data's windows and subjects, preprocessed like the training data that `trained_on` summarizes."""
     exclusions = dataset.exclusions.copy()
     survey = survey_runs(dataset, settings, exclusions, {})
-    found = find_blocks(dataset, survey, settings)
-    exclusions.extend(found.exclusions)
-    if not found.blocks:
+    state_blocks = find_blocks(dataset, survey, settings)
+    exclusions.extend(state_blocks.exclusions)
+    if not state_blocks.blocks:
         raise TaskonomyError(f"`dataset` has no block that gives a window of {settings.frame_count} frames.")
     if not math.isclose(survey.tr_seconds, trained_on.tr_seconds, rel_tol=TR_TOLERANCE):
         raise TaskonomyError(
@@ -148,13 +148,14 @@ def extract_windows(
     order = RegionOrder({run: surveyed.regions for run, surveyed in survey.runs.items()}, ExclusionLog(), regions)
     subjects = sorted({run.subject for run in survey.runs})
     indices = {
-        state: np.searchsorted(subjects, [b.run.subject for b in blocks]) for state, blocks in found.blocks.items()
+        state: np.searchsorted(subjects, [block.run.subject for block in blocks])
+        for state, blocks in state_blocks.blocks.items()
     }
     # Rescaling would leak the states' labels into features that are used to decode them.
     loader = BlockLoader(survey._replace(regions=order), trained_on.high_pass_seconds, settings, rescale_means=False)
-    offsets = compute_offsets(found.blocks, settings, tiled=True)
+    offsets = compute_offsets(state_blocks.blocks, settings, tiled=True)
     groups = {run: run.subject for run in survey.runs}
-    windows = _load_windows(found.blocks, offsets, indices, loader, groups, exclusions)
+    windows = _load_windows(state_blocks.blocks, offsets, indices, loader, groups, exclusions)
     return windows, subjects, exclusions
 
 

@@ -71,11 +71,13 @@ class RegionOrder:
                     f"{examples[self.names]} has {len(self.names)} ({format_truncated_list(self.names, 2)}). "
                     "Parcellate all runs with one atlas, and name the columns by region, not by position."
                 )
-            where = f"in {orders[order]} run(s), such as {examples[order]}"
+            occurrence = f"in {orders[order]} run(s), such as {examples[order]}"
             for column in np.flatnonzero(columns < 0):
-                exclusions.add("Regions absent from some runs, kept out of their loss", f"{self.names[column]} {where}")
+                exclusions.add(
+                    "Regions absent from some runs, kept out of their loss", f"{self.names[column]} {occurrence}"
+                )
             for column in np.setdiff1d(range(len(order)), columns):
-                exclusions.add("Regions that most runs lack", f"{order[column]} {where}")
+                exclusions.add("Regions that most runs lack", f"{order[column]} {occurrence}")
             self._columns[order] = columns
 
     def arrange(self, series: Series) -> np.ndarray:

@@ -24,21 +24,21 @@ def find_working_options(
     then come first. `cache` holds the surveys under `options`. An option is changed only once, so that no remedy
     undoes another.
     """
-    tried, caches = [options], {tuple(map(options.get, SERIES_OPTIONS)): cache}
-    working: list[tuple[tuple[int, int], dict[str, Any]]] = []
+    attempted, caches = [options], {tuple(map(options.get, SERIES_OPTIONS)): cache}
+    accepted: list[tuple[tuple[int, int], dict[str, Any]]] = []
     pending = deque((options, remedy, frozenset[str]()) for remedy in remedies)
-    while pending and len(tried) <= MAX_ATTEMPTS:
+    while pending and len(attempted) <= MAX_ATTEMPTS:
         current, remedy, changed = pending.popleft()
         candidate = {name: value for name, value in (current | remedy).items() if value not in (None, ())}
         names = {name for name in remedy if candidate.get(name) != current.get(name)}
-        if candidate in tried or names & changed or len(changed) >= MAX_CHANGES:
+        if candidate in attempted or names & changed or len(changed) >= MAX_CHANGES:
             continue
-        tried.append(candidate)
+        attempted.append(candidate)
         try:
             count = count_states(candidate, caches.setdefault(tuple(map(candidate.get, SERIES_OPTIONS)), {}))
         except TaskonomyError as refusal:
-            pending += [(candidate, following, changed | names) for following in refusal.remedies]
+            pending += [(candidate, next_remedy, changed | names) for next_remedy in refusal.remedies]
         else:
             removed = options.keys() - candidate.keys() - set(SERIES_OPTIONS)
-            working.append(((len(removed), -count), candidate))
-    return min(working, key=lambda pair: pair[0])[1] if working else None
+            accepted.append(((len(removed), -count), candidate))
+    return min(accepted, key=lambda pair: pair[0])[1] if accepted else None

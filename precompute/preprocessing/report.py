@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from precompute.datasets.exclusions import format_report
 from precompute.preprocessing.prepare import PreparedData
 from precompute.preprocessing.splits import Repeat
 
@@ -52,7 +53,7 @@ def format_inspection(data: PreparedData) -> str:
             "",
             counts.to_string(),
             "",
-            data.exclusions.format_report(),
+            format_report(data.exclusions.format_messages()),
         ]
     )
 

@@ -1,6 +1,6 @@
 """From a group of runs, usually one subject's, to the preprocessed frames of their blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from precompute.datasets.dataset import Run, Series
 from precompute.preprocessing.block_means import RunDesign, model_run, rescale_blocks
 from precompute.preprocessing.blocks import Span, merge_abutting
 from precompute.preprocessing.design import remove_shared_response
-from precompute.preprocessing.filtering import HighPassFilter, remove_frames
+from precompute.preprocessing.filtering import HighPassFilter, get_high_pass_filter, remove_frames
 from precompute.preprocessing.scaling import standardize
 from precompute.preprocessing.screening import read_regions
 from precompute.preprocessing.survey import Survey
@@ -26,7 +26,7 @@ class BlockLoader:
     rescale_means: bool = True
     """With it, a block's values depend on which other blocks are of its state."""
 
-    def load_blocks(self, spans: SpansByRun) -> list[np.ndarray]:
+    def load_blocks(self, spans: SpansByRun) -> Iterable[np.ndarray]:
         """(frames, regions) for each of one group's `spans`, in their order."""
         block_states = [span.state for run_spans in spans.values() for span in run_spans]
         states, state_indices = np.unique(block_states, return_inverse=True)
@@ -50,7 +50,7 @@ class BlockLoader:
         series = standardize(series)
         series = remove_frames(series, self.survey.runs[run].spike_frames)
         series = series._replace(signal=self.survey.regions.arrange(series))
-        high_pass = HighPassFilter(series.frame_numbers, self.cutoff_seconds, self.survey.tr_seconds)
+        high_pass = get_high_pass_filter(series.frame_numbers, self.cutoff_seconds, self.survey.tr_seconds)
         series = series._replace(signal=high_pass.apply(series.signal))
         return standardize(series), high_pass
 

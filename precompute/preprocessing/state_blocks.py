@@ -52,9 +52,9 @@ def find_blocks(dataset: Dataset, survey: Survey, settings: Settings) -> StateBl
     blocks: dict[str, list[Block]] = {state.name: [] for state in dataset.states}
     causes: dict[str, Counter[str]] = {state: Counter() for state in blocks}
     exclusions = ExclusionLog()
-    for run, found in survey.runs.items():
+    for run, surveyed in survey.runs.items():
         spans, mixed = find_spans(
-            run.events, found.frames, found.tr_seconds, settings, exclusions, run.location, blocks.keys()
+            run.events, surveyed.frames, surveyed.tr_seconds, settings, exclusions, run.location, blocks.keys()
         )
         for state, cause in mixed:
             causes[state][cause] += 1
@@ -70,7 +70,9 @@ def find_blocks(dataset: Dataset, survey: Survey, settings: Settings) -> StateBl
             exclusions.add("States whose windows would mostly hold other states' trials", name)
         elif not blocks[name] and (task in tasks or not task):
             exclusions.add("States without a usable block", name)
-    usable = {state: found for state, found in blocks.items() if found and state not in mixed_states}
+    usable = {
+        state: state_blocks for state, state_blocks in blocks.items() if state_blocks and state not in mixed_states
+    }
     return StateBlocks(usable, mixed_states, exclusions)
 
 
@@ -86,27 +88,37 @@ def choose_window(dataset: Dataset, survey: Survey, settings: Settings) -> tuple
         return resolved, find_blocks(dataset, survey, resolved)
 
     default, patch = settings.frame_count, settings.patch_frames
-    resolved, found = try_window(default)
+    resolved, state_blocks = try_window(default)
     lengths = measure_block_lengths(dataset, survey, settings) if settings.window_frames == "auto" else {}
     rare = find_rare_states(
-        {state: sum(max(n, MIN_AUTO_WINDOW_FRAMES) for n in values) for state, values in lengths.items()}
+        {state: sum(max(length, MIN_AUTO_WINDOW_FRAMES) for length in values) for state, values in lengths.items()}
     )
     medians = {
-        s: int(median(values) + 0.01) for s, values in lengths.items() if dataset.keep_rare_states or s not in rare
+        state: int(median(values) + 0.01)
+        for state, values in lengths.items()
+        if dataset.keep_rare_states or state not in rare
     }
-    short = {s: n for s, n in medians.items() if n < MIN_AUTO_WINDOW_FRAMES and _is_block(lengths[s], survey)}
+    short = {
+        state: length
+        for state, length in medians.items()
+        if length < MIN_AUTO_WINDOW_FRAMES and _is_block(lengths[state], survey)
+    }
     with_blocks = {state: length for state, length in medians.items() if length >= MIN_AUTO_WINDOW_FRAMES}
     medians = with_blocks if len(with_blocks) > 1 else medians
     shortest = min(medians.values(), default=default)
-    if shortest < default and not (shortest >= MIN_BLOCK_SHARE * default and medians.keys() <= found.blocks.keys()):
-        resolved, found = try_window(patch * max(shortest // patch, math.ceil(MIN_AUTO_WINDOW_FRAMES / patch), 2))
-    purity = measure_purity(found.blocks, survey, resolved) if short else {}
+    if shortest < default and not (
+        shortest >= MIN_BLOCK_SHARE * default and medians.keys() <= state_blocks.blocks.keys()
+    ):
+        resolved, state_blocks = try_window(
+            patch * max(shortest // patch, math.ceil(MIN_AUTO_WINDOW_FRAMES / patch), 2)
+        )
+    purity = measure_purity(state_blocks.blocks, survey, resolved) if short else {}
     if mixed := [state for state in short if purity.get(state, 0) < MIN_AUTO_PURITY]:
-        shorter, found_shorter = try_window(patch * max(min(map(short.__getitem__, mixed)) // patch, 2))
-        shorter_purity = measure_purity(found_shorter.blocks, survey, shorter)
+        shorter, shorter_blocks = try_window(patch * max(min(map(short.__getitem__, mixed)) // patch, 2))
+        shorter_purity = measure_purity(shorter_blocks.blocks, survey, shorter)
         if any(shorter_purity.get(state, 0) > purity.get(state, 0) for state in mixed):
-            return shorter, found_shorter
-    return resolved, found
+            return shorter, shorter_blocks
+    return resolved, state_blocks
 
 
 def _is_block(frame_counts: list[float], survey: Survey) -> bool:
@@ -120,11 +132,16 @@ def measure_purity(blocks: dict[str, list[Block]], survey: Survey, settings: Set
         spans[run].append(span)
     foreign: Counter[str] = Counter()
     for run, run_spans in spans.items():
-        found = survey.runs[run]
-        counts = count_foreign_frames(run.events, found.frames, found.tr_seconds, settings, run_spans, blocks.keys())
+        surveyed = survey.runs[run]
+        counts = count_foreign_frames(
+            run.events, surveyed.frames, surveyed.tr_seconds, settings, run_spans, blocks.keys()
+        )
         for span, count in zip(run_spans, counts, strict=True):
             foreign[span.state] += count
-    return {state: 1 - foreign[state] / sum(block.frame_count for block in found) for state, found in blocks.items()}
+    return {
+        state: 1 - foreign[state] / sum(block.frame_count for block in state_blocks)
+        for state, state_blocks in blocks.items()
+    }
 
 
 def measure_block_lengths(
@@ -132,10 +149,10 @@ def measure_block_lengths(
 ) -> dict[str, list[float]]:
     """By state, each block's length in frames. With `blocks_only`, without the states that are whole tasks."""
     lengths, names = defaultdict(list), {state.name for state in dataset.states}
-    for run, found in survey.runs.items():
+    for run, surveyed in survey.runs.items():
         for event in merge_abutting(run.events, settings.merge_gap_seconds):
             if event.state in names and (event.is_block or not blocks_only):
-                lengths[event.state].append(min(event.duration_seconds / found.tr_seconds, found.frame_count))
+                lengths[event.state].append(min(event.duration_seconds / surveyed.tr_seconds, surveyed.frame_count))
     return dict(lengths)
 
 
@@ -145,7 +162,7 @@ def find_rare_states(frame_counts: Mapping[str, float]) -> list[str]:
     return [state for state, count in frame_counts.items() if count < limit]
 
 
-def require_block_design(found: StateBlocks, settings: Settings, task_count: int) -> None:
+def require_block_design(state_blocks: StateBlocks, settings: Settings, task_count: int) -> None:
     """A few states of brief events among blocks are left out; a design that consists of them is refused."""
     by_task: dict[str, Any] = {"state_level": "task", "states": None, "exclude_states": None, "merge_states": None}
     shorter = [
@@ -154,30 +171,32 @@ def require_block_design(found: StateBlocks, settings: Settings, task_count: int
             settings.frame_count - settings.patch_frames, 2 * settings.patch_frames - 1, -settings.patch_frames
         )
     ]
-    if overlapping := [state for state, cause in found.mixed_states.items() if cause == OVERLAPPING]:
-        candidates = [*found.blocks, *overlapping]
+    if overlapping := [state for state, cause in state_blocks.mixed_states.items() if cause == OVERLAPPING]:
+        candidates = [*state_blocks.blocks, *overlapping]
         raise TaskonomyError(
             f"Most blocks of {format_truncated_list(overlapping)} overlap those of another state, so their windows "
             "would mix states. Check that durations are in seconds, not milliseconds, or choose `states` that do not "
             "overlap.",
-            [*({"states": tuple(s for s in candidates if s != state)} for state in overlapping), by_task],
+            [*({"states": tuple(name for name in candidates if name != state)} for state in overlapping), by_task],
         )
-    if found.mixed_states and len(found.blocks) < max(len(found.mixed_states), 2):
-        rare = find_rare_states({state: sum(b.frame_count for b in blocks) for state, blocks in found.blocks.items()})
-        with_blocks = tuple(state for state in found.blocks if state not in rare)
+    if state_blocks.mixed_states and len(state_blocks.blocks) < max(len(state_blocks.mixed_states), 2):
+        rare = find_rare_states(
+            {state: sum(block.frame_count for block in blocks) for state, blocks in state_blocks.blocks.items()}
+        )
+        with_blocks = tuple(state for state in state_blocks.blocks if state not in rare)
         choices = ["choose block conditions with `states`"] if len(with_blocks) > 1 else []
         choices += ["make each task one state with `state_level=task`"] if task_count > 1 else []
         raise EventRelatedError(
             f"The design is event-related: most windows around the trials of "
-            f"{format_truncated_list(found.mixed_states)} would hold other conditions' trials. The planner needs only "
-            "activation estimates, which keep the conditions intact."
+            f"{format_truncated_list(state_blocks.mixed_states)} would hold other conditions' trials. The planner "
+            "needs only activation estimates, which keep the conditions intact."
             + (f" For transfers, {', or '.join(choices)}." if choices else ""),
             [{"window_frames": None}, {"states": with_blocks}, by_task, *shorter],
         )
-    if len(found.blocks) < 2:
+    if len(state_blocks.blocks) < 2:
         raise TaskonomyError(
             f"Transfer needs two states with usable blocks, and the data have "
-            f"{format_truncated_list(found.blocks) or 'none'}. Check that the event files give seconds, not "
+            f"{format_truncated_list(state_blocks.blocks) or 'none'}. Check that the event files give seconds, not "
             "milliseconds, from the first frame.",
             [
                 {name: None}

@@ -27,9 +27,9 @@ def resolve_tr(run: Run, given: float | None, header_step: float | None, exclusi
             "Correct it, or give the TR in seconds as `tr_seconds`."
         )
     if others := [value for value in stated if not math.isclose(value, stated[0], rel_tol=TR_TOLERANCE)]:
-        winner = "the user" if given else "the sidecar or table"
+        source = "the user" if given else "the sidecar or table"
         exclusions.add(
-            f"TR conflicts: {stated[0]:g} s from {winner} is used, not the file's {others[0]:g}", run.location
+            f"TR conflicts: {stated[0]:g} s from {source} is used, not the file's {others[0]:g}", run.location
         )
     return round(stated[0], 6)
 
@@ -73,10 +73,10 @@ def _get_states(runs: list[Run]) -> set[str]:
 def _refuse_mixed_trs(groups: dict[float, list[Run]]) -> None:
     tasks = {tr: tuple(sorted({run.task for run in runs})) for tr, runs in groups.items()}
     if sum(map(len, tasks.values())) == len(set(chain(*tasks.values()))):
-        listed = "; ".join(f"{tr:g} s ({', '.join(names)})" for tr, names in sorted(tasks.items()))
+        description = "; ".join(f"{tr:g} s ({', '.join(names)})" for tr, names in sorted(tasks.items()))
         raise TaskonomyError(
-            f"The tasks have different TRs, so their windows would cover different times: {listed}. Choose `tasks` "
-            "with one TR.",
+            f"The tasks have different TRs, so their windows would cover different times: {description}. Choose "
+            "`tasks` with one TR.",
             [{"tasks": names} for names in tasks.values()],
         )
     examples = "; ".join(f"{tr:g} s in {len(runs)} run(s), such as {runs[0].location}" for tr, runs in groups.items())

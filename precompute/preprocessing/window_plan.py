@@ -47,11 +47,11 @@ def plan_windows(dataset: Dataset, settings: Settings, cache: SurveyCache, show_
     survey = survey_runs(dataset, settings, exclusions, cache, show_progress)
     if survey.low_passed:
         settings = settings.model_copy(update={"mask_kinds": "region"})
-    settings, found = choose_window(dataset, survey, settings)
-    exclusions.extend(found.exclusions)
+    settings, state_blocks = choose_window(dataset, survey, settings)
+    exclusions.extend(state_blocks.exclusions)
     try:
-        require_block_design(found, settings, len({normalize_task(run.task) for run in survey.runs}))
-        return _plan_usable_states(dataset, survey, found.blocks, settings, exclusions)
+        require_block_design(state_blocks, settings, len({normalize_task(run.task) for run in survey.runs}))
+        return _plan_usable_states(dataset, survey, state_blocks.blocks, settings, exclusions)
     except TaskonomyError as error:
         raise type(error)(f"{error}{exclusions.format_list()}", error.remedies) from None
 
@@ -72,7 +72,9 @@ def group_runs(plan: WindowPlan, by_half: bool = False) -> dict[Run, Hashable]:
         for block, index in zip(blocks, plan.subject_indices[state], strict=True):
             fold_of_run[block.run] = fold = tuple(folds[index])
             states[fold][block.run.subject].add(state)
-    is_separable = {fold: len(set(map(frozenset, found.values()))) == 1 for fold, found in states.items()}
+    is_separable = {
+        fold: len(set(map(frozenset, states_by_subject.values()))) == 1 for fold, states_by_subject in states.items()
+    }
     return {run: (fold, run.subject if is_separable[fold] else None) for run, fold in fold_of_run.items()}
 
 
@@ -95,20 +97,24 @@ def _plan_usable_states(
     """A state that cannot be cross-validated is left out while two others remain, unless the user named it."""
 
     def leave_out(states: list[str], reason: str) -> WindowPlan | None:
-        remaining = {state: found for state, found in blocks.items() if state not in states}
+        remaining = {state: state_blocks for state, state_blocks in blocks.items() if state not in states}
         if dataset.keep_rare_states or not states or len(remaining) < 2:
             return None
         for state in states:
             exclusions.add(reason, state)
         return _plan_usable_states(dataset, survey, remaining, settings, exclusions)
 
-    rare = find_rare_states({state: sum(block.frame_count for block in found) for state, found in blocks.items()})
+    rare = find_rare_states(
+        {state: sum(block.frame_count for block in state_blocks) for state, state_blocks in blocks.items()}
+    )
     if RARE not in exclusions.get_counts() and (plan := leave_out(rare, RARE)):
         return plan
     split_by, get_subject = _choose_split(blocks)
-    names = {state: [get_subject(block.run) for block in found] for state, found in blocks.items()}
+    names = {state: [get_subject(block.run) for block in state_blocks] for state, state_blocks in blocks.items()}
     subjects = sorted(set(chain(*names.values())))
-    subject_indices = {state: pd.Index(subjects).get_indexer(pd.Index(found)) for state, found in names.items()}
+    subject_indices = {
+        state: pd.Index(subjects).get_indexer(pd.Index(state_names)) for state, state_names in names.items()
+    }
     splitter = _create_splitter(subjects, subject_indices, dataset.families if split_by == "subject" else {}, settings)
     if scarce := splitter.find_scarce_states(list(blocks)):
         if plan := leave_out(scarce, f"States that too few {split_by}s have for every fold to hold one out"):
@@ -148,7 +154,7 @@ def _choose_split(blocks: dict[str, list[Block]]) -> tuple[SplitBy, Callable[[Ru
     """The coarsest grouping of runs that gives the median state enough groups."""
     if len({block.run.subject for block in chain(*blocks.values())}) >= MIN_SUBJECTS:
         return "subject", lambda run: run.subject
-    sessions = [{(block.run.subject, block.run.session) for block in found} for found in blocks.values()]
+    sessions = [{(block.run.subject, block.run.session) for block in state_blocks} for state_blocks in blocks.values()]
     if median_low(map(len, sessions)) >= MIN_SUBJECTS:
         return "session", lambda run: f"{run.subject} {run.session}"
     # Numbered, so that the folds do not depend on where the files lie.

@@ -45,12 +45,14 @@ def create_planted_inputs(planted: PlantedDesign, seed: int) -> SimulationInputs
     rng = np.random.default_rng(seed)
     groups = np.arange(planted.states) * planted.groups // planted.states
     states = [
-        State(f"{TASK}{group}" if planted.task_per_group else TASK, f"s{n:02d}", f"Group {group}", f"State {n}")
-        for n, group in enumerate(groups + 1, start=1)
+        State(
+            f"{TASK}{group}" if planted.task_per_group else TASK, f"s{number:02d}", f"Group {group}", f"State {number}"
+        )
+        for number, group in enumerate(groups + 1, start=1)
     ]
     group_maps = rng.standard_normal((planted.groups, planted.regions))[groups]
     maps = np.sqrt(GROUP_SHARE) * group_maps + np.sqrt(1 - GROUP_SHARE) * rng.standard_normal(group_maps.shape)
-    if planted.null:  # maps drawn apart would be alike by chance, and that is real structure
+    if planted.null:  # independently drawn maps would have chance correlations, which are structure
         maps[:] = maps[0]
     loadings = rng.standard_normal((planted.regions, NETWORKS))
     loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
@@ -65,7 +67,8 @@ def create_planted_inputs(planted: PlantedDesign, seed: int) -> SimulationInputs
         for _ in range(planted.subjects):
             own_maps = ACTIVATION * (maps + SUBJECT_SPREAD * rng.standard_normal(maps.shape))
             yield Subject(
-                {(s.task, s.trial_type): own for s, own in zip(states, own_maps, strict=True)}, draw_background
+                {(state.task, state.trial_type): state_map for state, state_map in zip(states, own_maps, strict=True)},
+                draw_background,
             )
 
     def generate_designs(task: str) -> Iterator[Design]:

@@ -73,6 +73,21 @@ def test_afni_series(tmp_path, suffix, format_series, first_region):
     assert_faces_start_at(data, 20)
 
 
+@pytest.mark.parametrize("format_series", [format_roi_stats_as, format_table])
+def test_a_totals_row_is_refused_but_a_censored_last_frame_is_not(tmp_path, format_series):
+    signal, reader = create_series("01").astype(float), SeriesReader(ReadOptions())
+    with pytest.raises(TaskonomyError, match="ends with the totals"):
+        reader.read(write_file(tmp_path / "a.1D", format_series(np.vstack([signal, signal.sum(axis=0)]))))
+    censored = np.vstack([signal - signal.mean(axis=0), np.zeros(4)])
+    assert len(reader.read(write_file(tmp_path / "b.1D", format_series(censored))).signal) == 201
+
+
+def test_a_labelled_row_in_a_quiet_table_is_refused(tmp_path):
+    file = write_file(tmp_path / "a.1D", format_roi_stats_as(create_series("01")) + "Mean" + "\t100.000000" * 4)
+    with pytest.raises(TaskonomyError, match="labelled 'Mean'"):
+        SeriesReader(ReadOptions()).read(file)
+
+
 @pytest.mark.parametrize(
     ("ending", "columns", "start"),
     [

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from precompute import Dataset
+from precompute.datasets.options import ReadKeywords, ReadOptions, Selection, SelectionKeywords
 from precompute.datasets.readers import open_dataset
 from tests.readers.datasets import write_file
 from tests.readers.test_misreads import format_events, write_runs
@@ -17,6 +18,11 @@ SUBJECTS = ["a", "a", "b", "c"]
 
 def create_dataset(series=NOISE, **options):
     return Dataset.from_arrays(series, **{"events": [EVENTS] * 4, "subjects": SUBJECTS, "tr_seconds": 1} | options)
+
+
+def test_the_typed_keywords_are_the_validated_fields():
+    assert SelectionKeywords.__optional_keys__ == Selection.model_fields.keys()
+    assert ReadKeywords.__optional_keys__ == ReadOptions.model_fields.keys()
 
 
 @pytest.mark.parametrize("dtype", [float, "float32", object, "category", "Float64", "string"])

@@ -261,6 +261,7 @@ def test_real_events_with_mixed_trs_keep_their_block_conditions_or_train_with_a_
         "--config",
         write_config(tmp_path / "t.toml", TINY),
         *options,
+        "--no-controls",
         "--seeds",
         1,
     )

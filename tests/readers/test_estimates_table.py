@@ -1,6 +1,7 @@
 """Tables of first-level estimates in every file format, and the files that predict writes."""
 
 import json
+import shutil
 
 import nibabel
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 from nibabel import cifti2, gifti
 
 from precompute import ActivationEstimates, ActivationModel
+from precompute.activation.map_files import MapReader
+from precompute.datasets import options
+from precompute.datasets.files.atlas import read_atlas
 from taskonomy_core import TaskonomyError, load_study, plan_protocol
 from tests.activation import Battery
 from tests.readers.datasets import create_surface
@@ -81,6 +85,21 @@ def test_every_format_gives_the_same_values(tmp_path, kind):
     assert (estimates.regions == tuple(NAMES)) == kind.startswith("name")
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('beta\r\n""\r\n1.5\r\n2.5\r\n', {"region_001": np.nan, "region_002": 1.5, "region_003": 2.5}),
+        ("beta,\n1.5,\n2.5,\n", {"region_001": 1.5, "region_002": 2.5}),
+        ("V1,V2,MT\n1.5,2.5,\n", {"V1": 1.5, "V2": 2.5, "MT": np.nan}),
+        ("V1,V2,MT,\n1.5,inf,2.5,\n", {"V1": 1.5, "V2": np.nan, "MT": 2.5}),
+    ],
+)
+def test_a_missing_value_in_a_text_map_keeps_its_region(tmp_path, text, expected):
+    (tmp_path / "map.csv").write_bytes(text.encode())
+    layout, values = MapReader().read(tmp_path / "map.csv")
+    np.testing.assert_equal(dict(zip(layout.names, values, strict=True)), expected)
+
+
 def test_a_voxel_that_only_later_maps_have_gets_a_column(tmp_path):
     table = write_table(tmp_path)
     write_volume(tmp_path / "map0", VALUES[0] * (np.arange(24) > 0))
@@ -132,6 +151,22 @@ def test_an_atlas_averages_the_maps_and_receives_the_predictions(tmp_path, kind)
     np.testing.assert_allclose(data[2] if kind == "dscalar" else data[:, :, :2, 2].ravel("F"), written.repeat(3))
 
 
+def test_predict_reads_its_atlas_once_and_uses_it_for_the_images_of_parcellated_series(
+    small_dataset, tmp_path, monkeypatch
+):
+    root, names, reads = shutil.copytree(small_dataset, tmp_path / "data"), NAMES[:12], []
+    np.save(root / "regions.npy", [[name] for name in names])
+    labels = {key: (name, (0, 0, 0, 1)) for key, name in enumerate(["???", *names])}
+    atlas, keys = tmp_path / "atlas.dlabel.nii", (np.arange(24) // 2 + 1).astype(np.float32)
+    cifti2.Cifti2Image(keys[None], (cifti2.LabelAxis(["map"], [labels]), SURFACES)).to_filename(atlas)
+    trained = run_cli("precompute", root, "--maps-only", "--atlas", atlas, "--out", tmp_path / "study")
+    assert "Atlases not used" in trained.stdout
+    monkeypatch.setattr(options, "read_atlas", lambda file: reads.append(file) or read_atlas(file))
+    result = run_cli("predict", tmp_path / "study", root, "--atlas", atlas, "--out", tmp_path / "out.parquet")
+    assert "Atlases not used" not in result.stdout
+    assert (reads, len(list((tmp_path / "out-images").iterdir()))) == ([atlas], 6)
+
+
 def test_hcp23_predicts_and_draws_a_subject_with_another_spelling_of_its_regions(hcp23):
     regions = hcp23.get_table("activation_regions")["region"] + "_ROI"
     maps = hcp23.get_table("activation_maps").query(
@@ -168,7 +203,8 @@ def test_a_bad_table_is_refused(tmp_path, change, message):
         ("fsl", lambda file: file.write_bytes(file.read_bytes()[:90]), "cut short"),
         ("column", lambda file: file.write_text(file.read_text().replace(".", ",")), "decimal point"),
         ("column", lambda file: file.write_text("1.5\n2.5\n"), "2 unnamed regions"),
-        ("column", lambda file: file.write_text(""), "0 rows"),
+        ("column", lambda file: file.write_text(""), "no row that ends in a number"),
+        ("column", lambda file: file.write_text("beta\n-\n" + file.read_text()), "line 2: a dash"),
         ("column", lambda file: file.write_text("#DIV/0!\n" + file.read_text()), "line 1"),
         ("named rows", lambda file: file.write_text(file.read_text().replace("area a;", "area a;about ")), "line 2"),
         ("named rows", lambda file: file.write_text(file.read_text() + "Total;3,5\n"), "no region"),

@@ -39,7 +39,9 @@ def test_three_layouts_give_the_same_windows_split_and_losses(tmp_path):
         splits.append((data.summary.fingerprint, data.subject_numbers, data.states, data.regions))
         studies.append(
             build_study(
-                change_settings(data, pool_size=1), tmp_path / f"{layout}.study", Job(seeds=1, controls=False)
+                change_settings(data, model="linear", pool_size=1),
+                tmp_path / f"{layout}.study",
+                Job(seeds=1, controls=False),
             ).distances
         )
     assert splits[0] == splits[1] == splits[2]

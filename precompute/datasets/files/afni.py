@@ -36,8 +36,10 @@ def is_roi_stats(file: Path) -> bool:
 def read_roi_stats(file: Path) -> Series:
     """A row per frame, beside columns of names. Only the means are used: of all voxels, or else of nonzero ones."""
     if _QUIET_ROW.match((text := read_text(file))[:HEADER_SEARCH_BYTES].encode()):
-        lines = [line.split("\t")[1:] for line in text.splitlines() if line.strip()]
-        return Series(_convert_rows(file, [[cell.strip() or "nan" for cell in cells] for cells in lines]))
+        lines = [line.split("\t") for line in text.splitlines() if line.strip()]
+        if label := next((cells[0] for cells in lines if cells[0].strip()), ""):
+            raise TaskonomyError(f"{file} has a row labelled {label[:40]!r}, which is no frame. Remove it.")
+        return Series(_convert_rows(file, [[cell.strip() or "nan" for cell in cells[1:]] for cells in lines]))
     rows = split_text_rows(text, str(file))
     start = next((index for index, (_, cells) in enumerate(rows) if any(map(_MEAN_HEADING.match, cells))), 0)
     header = list(map(normalize_heading, rows[start][1]))
@@ -62,13 +64,13 @@ def _drop_row_names(file: Path, rows: list[Row]) -> list[Row]:
     is_name = [cells[0].startswith("#") for _, cells in rows]
     if not any(is_name):
         return rows
-    for (line, cells), own, previous in zip(rows, is_name, [False, *is_name], strict=False):
-        if not (own or previous):
+    for (line, cells), is_name_row, follows_name in zip(rows, is_name, [False, *is_name], strict=False):
+        if not (is_name_row or follows_name):
             raise TaskonomyError(
                 f"{file}, line {line}: found {' '.join(cells).strip()[:40]!r} without a sub-brick's name above it. "
                 "Remove that line, or run 3dROIstats again."
             )
-    return [row for row, own in zip(rows, is_name, strict=True) if not own]
+    return [row for row, is_name_row in zip(rows, is_name, strict=True) if not is_name_row]
 
 
 def _convert_rows(file: Path, rows: list[list[str]]) -> np.ndarray:

@@ -49,7 +49,11 @@ def read_afni_timing(
     for file, lines in contents.items():
         if global_timings := _find_global_timings(file, lines, position, last_onset):
             start, stop, is_last = position.measure_interval(last_onset)
-            timings = [(t - start, d) for t, d in global_timings if (start <= t or not start) and (t < stop or is_last)]
+            timings = [
+                (onset_seconds - start, duration_seconds)
+                for onset_seconds, duration_seconds in global_timings
+                if (start <= onset_seconds or not start) and (onset_seconds < stop or is_last)
+            ]
         elif 1 <= position.line <= len(lines) and (position.is_numbered or position.line_count == len(lines)):
             timings = list(filter(None, lines[position.line - 1]))
         else:
@@ -57,7 +61,11 @@ def read_afni_timing(
                 f"{file} is read as AFNI timing with a line for each run, and has {len(lines)} line(s), but the table "
                 f"of runs needs {position.line_count}. Give each run's line in a column named run."
             )
-        exclusions.add("Negative onsets in AFNI timing, which AFNI ignores", str(file), sum(t < 0 for t, _ in timings))
+        exclusions.add(
+            "Negative onsets in AFNI timing, which AFNI ignores",
+            str(file),
+            sum(onset_seconds < 0 for onset_seconds, _ in timings),
+        )
         trials += [(onset, duration, file.stem) for onset, duration in timings if onset >= 0]
     return trials
 
@@ -71,7 +79,7 @@ def _find_global_timings(
         return []
     if len(lines) != position.line_count:
         return timings
-    is_sequential = all(0 <= onset <= later - duration for (onset, duration), (later, _) in pairwise(timings))
+    is_sequential = all(0 <= onset <= next_onset - duration for (onset, duration), (next_onset, _) in pairwise(timings))
     if len(lines) == 1 or not is_sequential:
         return []
     start, stop, _ = position.measure_interval(last_onset)

@@ -47,6 +47,6 @@ def unpack_archive(archive: Path, cache: Path) -> Path:
         except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
             reason = str(error).splitlines()[0]
             raise TaskonomyError(f"{archive} is empty, cut short or damaged ({reason}). Download it again.") from error
-        if not directory.exists():  # another run may have been quicker
+        if not directory.exists():  # another process may have created it first
             staging.rename(directory)
     return directory

@@ -68,17 +68,17 @@ def parse_event_table(
         parse_numbers([(line, cells[column]) for line, cells, _ in records], file, f"the {column} in seconds")
         for column in ("onset", "duration")
     )
-    typed = any(record.cells["trial_type"].casefold() not in _NO_TRIAL_TYPE for record in records)
-    if not typed and not condition_column:
+    has_trial_types = any(record.cells["trial_type"].casefold() not in _NO_TRIAL_TYPE for record in records)
+    if not has_trial_types and not condition_column:
         _refuse_other_condition_columns(file, records)
-    typed, trials = typed or not task, []
+    has_trial_types, trials = has_trial_types or not task, []
     for (line, cells, _), onset, duration in zip(records, onsets, durations, strict=True):
         if not _is_timed(onset, duration):
             exclusions.add(UNTIMED, f"{file}, line {line}")
-        elif typed and cells["trial_type"].casefold() in _NO_TRIAL_TYPE:
+        elif has_trial_types and cells["trial_type"].casefold() in _NO_TRIAL_TYPE:
             exclusions.add("Events without a trial type", f"{file}, line {line}")
         else:
-            trials.append((onset, duration, normalize_code(cells["trial_type"]) if typed else ""))
+            trials.append((onset, duration, normalize_code(cells["trial_type"]) if has_trial_types else ""))
     return trials
 
 

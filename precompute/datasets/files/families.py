@@ -16,12 +16,15 @@ _HEADINGS = {
 
 
 def read_families(file: Path, subjects: Set[str], exclusions: ExclusionLog) -> dict[str, str]:
-    listed: dict[str, str] = {}
+    families_by_subject: dict[str, str] = {}
     for line, cells, _ in read_records(file, _HEADINGS, tuple(_HEADINGS)):
         family = normalize_subject(cells["family"])
-        if family not in MISSING_WORDS and listed.setdefault(normalize_subject(cells["subject"]), family) != family:
+        if (
+            family not in MISSING_WORDS
+            and families_by_subject.setdefault(normalize_subject(cells["subject"]), family) != family
+        ):
             raise TaskonomyError(f"{file}, line {line}: {cells['subject']} is in a second family. Keep one.")
-    return match_families(listed, subjects, str(file), exclusions)
+    return match_families(families_by_subject, subjects, str(file), exclusions)
 
 
 def match_families(listed: dict[str, str], subjects: Set[str], file: str, exclusions: ExclusionLog) -> dict[str, str]:

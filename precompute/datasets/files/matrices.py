@@ -19,14 +19,14 @@ MAX_TEXT_MEGABYTES = 500
 _HASH_SUFFIX = re.compile(r"_hash-\S+$")  # XCP-D's multiverse layout appends it to every column name
 _NO_DATA = re.compile(r'[ \t,;|"]*|#(?![A-Z/0]+[!?]?[\t,;]).*')  # empty, or a comment but not #N/A
 _NOT_REGIONS = {"", "time", "time_s", "seconds", "frame", "volume", "index", "tr", "timepoint", "unnamed_0"}
-_NULLS = [spelled for word in MISSING_WORDS for spelled in (word, word.upper(), word.title())]
+_NULLS = [spelling for word in MISSING_WORDS for spelling in (word, word.upper(), word.title())]
 
 
 def read_npy(file: Path) -> np.ndarray:
     try:
         with file.open("rb") as stream:
             matrix = np.lib.format.read_array(stream)
-    except Exception as error:  # a damaged header reaches numpy's parser, which raises all sorts
+    except Exception as error:  # a damaged header reaches numpy's parser, which raises many exception types
         raise TaskonomyError(f"{file} is empty, cut short or damaged ({error}). Download it again.") from error
     if matrix.ndim != 2 or not matrix.size:
         raise TaskonomyError(f"{file} has the shape {matrix.shape} where a matrix belongs. Save frames and regions.")
@@ -50,11 +50,15 @@ def read_text_matrix(file: Path, rows_are_regions: bool = False) -> Series:
     if not lines or separator not in lines[len(lines) // 2]:  # columns lined up with spaces, as FSL and AFNI write
         lines, separator = ["\t".join(line.split()) for line in lines], "\t"
     numbered_rows = list(split_rows("\n".join(lines[:HEADER_SEARCH_ROWS]), separator, str(file)))
-    if not (found := find_matrix_header(numbered_rows)):
+    if not (header_position := find_matrix_header(numbered_rows)):
         raise TaskonomyError(f"{file} is empty or holds no rows of numbers. Make it again, with a row per frame.")
-    rows, first = [cells for _, cells in numbered_rows], found.first_data_index
+    rows, first = [cells for _, cells in numbered_rows], header_position.first_data_index
     width = len(rows[first])
-    header = [] if found.row_index is None else [_HASH_SUFFIX.sub("", cell) for cell in rows[found.row_index]]
+    header = (
+        []
+        if header_position.row_index is None
+        else [_HASH_SUFFIX.sub("", cell) for cell in rows[header_position.row_index]]
+    )
     if len(header) == width - 1 and rows[first][0] == "1":  # R writes no heading over its row numbers
         header = ["", *header]
     if header and len(header) != width:

@@ -33,8 +33,8 @@ def parse_records(
             columns = dict.fromkeys(headings) | named.columns
             return [_create_record(file, line, cells, header, columns) for line, cells in body]
     first = next((cells for rows in sheets.values() for _, cells in rows), None)
-    found = f"starts with {format_truncated_list(first)[:80]!r}" if first else "is empty"
-    raise TaskonomyError(f"{file} {found}. It needs a header with the columns {', '.join(required)}.")
+    description = f"starts with {format_truncated_list(first)[:80]!r}" if first else "is empty"
+    raise TaskonomyError(f"{file} {description}. It needs a header with the columns {', '.join(required)}.")
 
 
 def _create_record(file: str, line: int, cells: list[str], header: list[str], columns: dict[str, int | None]) -> Record:

@@ -18,6 +18,8 @@ from precompute.datasets.options import ReadOptions
 from taskonomy_core.errors import TaskonomyError
 
 TEXT_SUFFIXES = (".tsv", ".csv", ".txt", ".1d")
+MIN_TOTALLED_FRAMES = 4
+TOTAL_TOLERANCE = 0.01  # in standard deviations, for totals that were rounded
 
 
 class SeriesReader:
@@ -33,7 +35,9 @@ class SeriesReader:
         if name.endswith(".netts"):
             return read_netts(file)
         if name.endswith(TEXT_SUFFIXES):
-            return read_roi_stats(file) if is_roi_stats(file) else read_text_matrix(file, rows_are_regions)
+            series = read_roi_stats(file) if is_roi_stats(file) else read_text_matrix(file, rows_are_regions)
+            _refuse_totals(file, series.signal)
+            return series
         if not name.endswith((".nii", ".nii.gz", ".gii")):
             raise TaskonomyError(
                 f"{file} is not a kind of series that can be read. Give NIfTI, CIFTI, .func.gii, .npy, .netts or text."
@@ -50,6 +54,18 @@ class SeriesReader:
         others = [get_entry_path(Path(), other).name for other in inputs if other and other != file]
         made_with = "".join([self.atlas.checksum, self.atlas.file.name, *others])  # the name gives its space
         return read_cached(self.options.cache, file, made_with, partial(self.atlas.parcellate, file))
+
+
+def _refuse_totals(file: Path, signal: np.ndarray) -> None:
+    """A spreadsheet's totals row, told by its values. Totals near 0 cannot be told from a censored frame."""
+    if len(signal) < MIN_TOTALLED_FRAMES:
+        return
+    complete = signal[:, np.isfinite(signal).all(axis=0)]
+    frames, last = complete[:-1], complete[-1]
+    deviations = frames.std(axis=0)
+    is_total = np.isclose(last, frames.sum(axis=0), atol=TOTAL_TOLERANCE * deviations)
+    if is_total.all() and (np.abs(last) > deviations).sum() > 1:
+        raise TaskonomyError(f"{file} ends with the totals of its frames, which are no frame. Remove them.")
 
 
 def _read_parcels(file: Path) -> Series:

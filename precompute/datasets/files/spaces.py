@@ -39,9 +39,10 @@ def require_same_space(atlas_file: Path, file: Path) -> None:
         raise TaskonomyError(
             f"{file} is in the space {actual}, but the atlas {atlas_file} is in {expected}. Give a matching atlas."
         )
-    own, other = get_entity(atlas_file.name, "sub"), get_entity(file.name, "sub")
-    if own and other and own.casefold() != other.casefold():
+    atlas_subject, series_subject = get_entity(atlas_file.name, "sub"), get_entity(file.name, "sub")
+    if atlas_subject and series_subject and atlas_subject.casefold() != series_subject.casefold():
         raise TaskonomyError(
-            f"{file} is of sub-{other}, but the atlas {atlas_file} is of sub-{own}. Give a matching atlas.",
-            [{"subjects": (own,)}],
+            f"{file} is of sub-{series_subject}, but the atlas {atlas_file} is of sub-{atlas_subject}. Give a matching "
+            "atlas.",
+            [{"subjects": (atlas_subject,)}],
         )

@@ -46,12 +46,12 @@ class SurfaceAtlas:
                 "NIfTI label image as `atlas`.",
                 [{"atlas": None}],
             )
-        own = parse_space(self.file.name)
+        atlas_space = parse_space(self.file.name)
         spaces = format_truncated_list(sorted({str(parse_space(name)) for name in candidates}))
-        if not (candidates := [name for name in candidates if own.is_compatible(parse_space(name))]):
+        if not (candidates := [name for name in candidates if atlas_space.is_compatible(parse_space(name))]):
             raise TaskonomyError(
-                f"The atlas {self.file} is in the space {own}, and the series are in {spaces}, whose vertices differ. "
-                "Give an atlas in the space of the series.",
+                f"The atlas {self.file} is in the space {atlas_space}, and the series are in {spaces}, whose vertices "
+                "differ. Give an atlas in the space of the series.",
                 [{"atlas": None}],
             )
         known = [name for name in candidates if _VERTICES_BY_SPACE.get(get_entity(name, "space")) in sizes]
@@ -140,9 +140,12 @@ def read_gifti_atlas(file: Path) -> SurfaceAtlas:
     names: dict[int, str] = {}
     for side, part, hemisphere_file in zip("LR", layout, list_hemisphere_files(file), strict=True):
         labels = gifti.GiftiImage.from_filename(hemisphere_file).labeltable.get_labels_as_dict()
-        offset, own = max(names, default=0), keys[part.columns]
-        names |= {offset + key: f"{side} {labels.get(key) or key}" for key in np.unique(own[own > 0]).tolist()}
-        keys[part.columns] = np.where(own > 0, own + offset, 0)
+        offset, hemisphere_keys = max(names, default=0), keys[part.columns]
+        names |= {
+            offset + key: f"{side} {labels.get(key) or key}"
+            for key in np.unique(hemisphere_keys[hemisphere_keys > 0]).tolist()
+        }
+        keys[part.columns] = np.where(hemisphere_keys > 0, hemisphere_keys + offset, 0)
     return _create_atlas(file, keys, names, layout)
 
 
@@ -155,6 +158,10 @@ def list_hemisphere_files(file: Path) -> list[Path]:
         if pair[0] != pair[1] and all(map(Path.exists, pair)):
             return pair
     raise TaskonomyError(f"{file} has no other hemisphere beside it. Name the two files alike, with hemi-L and hemi-R.")
+
+
+def is_right_hemisphere(file: Path) -> bool:
+    return any(right in file.name for _, right in _HEMISPHERE_NAMES)
 
 
 def _read_gifti_pair(file: Path, kind: str) -> tuple[np.ndarray, list[Part]]:

@@ -58,23 +58,26 @@ class VolumeAtlas:
 
     def select_variants(self, names: list[str]) -> list[str]:
         """Those of the dense variants `names` that are in this atlas's space."""
-        own, spaces = parse_space(self.file.name), {name: parse_space(name) for name in names if is_volume(name)}
+        atlas_space, spaces = (
+            parse_space(self.file.name),
+            {name: parse_space(name) for name in names if is_volume(name)},
+        )
         is_individual = bool(get_entity(self.file.name, "sub"))
-        candidates = {space for space in spaces.values() if own.is_compatible(space)}
-        if own.template:
+        candidates = {space for space in spaces.values() if atlas_space.is_compatible(space)}
+        if atlas_space.template:
             candidates = {space for space in candidates if space.template}
         else:
             candidates = {space for space in candidates if (space.template in NATIVE_SPACES) == is_individual}
-        if len(candidates) != 1 and not (own.template or is_individual):
+        if len(candidates) != 1 and not (atlas_space.template or is_individual):
             extent = np.array(self._regions.shape) * nibabel.affines.voxel_sizes(self._affine)
             by_grid = {space for space, size in TEMPLATE_EXTENTS.items() if np.allclose(extent, size, rtol=0, atol=4)}
             candidates = {space for space in candidates if space.template in by_grid}
         if len(candidates) != 1:
-            found = format_truncated_list(sorted({str(space) or "native" for space in spaces.values()}))
+            series_spaces = format_truncated_list(sorted({str(space) or "native" for space in spaces.values()}))
             raise TaskonomyError(
-                f"The atlas {self.file} {f'is in the space {own}' if any(own) else 'names no space'}, and the series "
-                f"are in {found or 'no volume space'}. Give an atlas in one of those spaces, with space-<name> and any "
-                "cohort-<name> in its file name.",
+                f"The atlas {self.file} {f'is in the space {atlas_space}' if any(atlas_space) else 'names no space'}, "
+                f"and the series are in {series_spaces or 'no volume space'}. Give an atlas in one of those spaces, "
+                "with space-<name> and any cohort-<name> in its file name.",
                 [{"atlas": None}],
             )
         return [name for name, space in spaces.items() if space in candidates]
@@ -178,9 +181,10 @@ def _read_label_names(file: Path, keys: list[int]) -> dict[int, str]:
     """From the table with the image's name or, by BIDS inheritance, the _dseg.tsv with the most of its entities."""
     stem = re.sub(r"\.nii(\.gz)?$", "", file.name, flags=re.IGNORECASE)
     tables = [
-        t
-        for t in sorted(file.parent.glob("*.tsv"))
-        if t.stem == stem or (t.stem.endswith("dseg") and set(t.stem.split("_")) <= set(stem.split("_")))
+        table_file
+        for table_file in sorted(file.parent.glob("*.tsv"))
+        if table_file.stem == stem
+        or (table_file.stem.endswith("dseg") and set(table_file.stem.split("_")) <= set(stem.split("_")))
     ]
     if not tables:
         return {}

@@ -3,12 +3,12 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, Unpack
 
 from precompute.datasets.dataset import Dataset
 from precompute.datasets.files.archives import is_archive, unpack_archive
 from precompute.datasets.files.families import read_families
-from precompute.datasets.options import ReadOptions
+from precompute.datasets.options import ReadKeywords, ReadOptions
 from precompute.datasets.readers import bids, hcp_young_adult, neuromatch, run_table
 from precompute.datasets.selection import select_runs
 from taskonomy_core.errors import TaskonomyError, format_truncated_list, validate_parameters
@@ -30,7 +30,7 @@ READERS: list[Reader] = [neuromatch, hcp_young_adult, bids, run_table]
 LAYOUT_OPTIONS = ("variant", "raw", "confounds", "dummy_scans", "condition_column")
 
 
-def open_dataset(path: str | Path, **options: Any) -> Dataset:
+def open_dataset(path: str | Path, **options: Unpack[ReadKeywords]) -> Dataset:
     """List the runs of a dataset on disk. docs/your-data.md describes the layouts.
 
     Parameters
@@ -69,28 +69,31 @@ def open_dataset(path: str | Path, **options: Any) -> Dataset:
     -------
     Dataset
     """
-    path, parsed = Path(path).expanduser(), validate_parameters(ReadOptions, options)
+    return read_dataset(Path(path).expanduser(), validate_parameters(ReadOptions, options))
+
+
+def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     if not path.exists():
         raise TaskonomyError(f"{path} does not exist. Give the root directory of a dataset.")
     if path.is_file() and not is_archive(path):
-        return _read(run_table, path, parsed)
-    root = unpack_archive(path, parsed.cache) if path.is_file() else path
+        return _read_layout(run_table, path, options)
+    root = unpack_archive(path, options.cache) if path.is_file() else path
     entries = sorted(entry for entry in root.iterdir() if not entry.name.startswith((".", "__MACOSX")))
     # An archive unpacks to one directory, and users give its parent.
     for directory in (root, *(entries if len(entries) == 1 and entries[0].is_dir() else [])):
         for reader in READERS:
             if reader.matches_layout(directory):
-                return _read(reader, directory, parsed)
+                return _read_layout(reader, directory, options)
     if root != path:  # nothing will ever read this cache entry
         shutil.rmtree(root)
     raise TaskonomyError(
         f"{path} is in no layout that can be read: it holds "
-        f"{format_truncated_list(e.name for e in entries) or 'nothing'}. Give "
+        f"{format_truncated_list(entry.name for entry in entries) or 'nothing'}. Give "
         f"{'; or '.join(reader.DESCRIPTION for reader in READERS)}."
     )
 
 
-def _read(reader: Reader, path: Path, options: ReadOptions) -> Dataset:
+def _read_layout(reader: Reader, path: Path, options: ReadOptions) -> Dataset:
     for name in LAYOUT_OPTIONS:
         if getattr(options, name) is not None and name not in reader.OPTIONS:
             raise TaskonomyError(

@@ -105,7 +105,9 @@ def convert_families(families: Any, subjects: Sequence[object]) -> dict[str, str
 
 def _is_indexed_by_subject(families: pd.Series, subjects: Sequence[object]) -> bool:
     """`families` has as many elements as there are runs."""
-    keys, names = ({*map(normalize_subject, format_labels("families", v))} for v in (families.index, subjects))
+    keys, names = (
+        {*map(normalize_subject, format_labels("families", labels))} for labels in (families.index, subjects)
+    )
     if str(families.index.name).casefold().startswith(("sub", "participant")):
         return True
     if isinstance(subjects, pd.Series) and subjects.index.equals(families.index):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from precompute.datasets import hcp
 from precompute.datasets.card import DatasetCard, read_card
 from precompute.datasets.dataset import Dataset, Run, Series
-from precompute.datasets.exclusions import ExclusionLog
+from precompute.datasets.exclusions import UNUSED_ATLAS, ExclusionLog
 from precompute.datasets.files.events import add_ev_events
 from precompute.datasets.files.matrices import read_npy, read_numeric_npy
 from precompute.datasets.options import ReadOptions
@@ -50,11 +50,11 @@ def matches_layout(root: Path) -> bool:
 def read(root: Path, options: ReadOptions) -> Dataset:
     card, exclusions = read_card(root) or _HCP_CARD, ExclusionLog()
     regions = _read_region_names(root, options, exclusions)
-    subjects, listed = (339, _list_runs_of_339) if any(root.glob(_SERIES_OF_339)) else (100, _list_runs_of_100)
+    subjects, list_runs = (339, _list_runs_of_339) if any(root.glob(_SERIES_OF_339)) else (100, _list_runs_of_100)
     runs, states_by_task = [], defaultdict(list)
     for state in card.states:
         states_by_task[state.task.casefold()].append(state)
-    for subject, task, _, series, event_directory in sorted(listed(root)):
+    for subject, task, _, series, event_directory in sorted(list_runs(root)):
         if not (states := states_by_task[task.casefold()]):
             exclusions.add("Runs of a task that is not in the catalogue", str(series))
         elif not series.exists():
@@ -87,7 +87,7 @@ def _read_region_names(root: Path, options: ReadOptions, exclusions: ExclusionLo
     if not file.exists():
         return options.loaded_atlas.names if options.loaded_atlas else None
     if options.atlas:
-        exclusions.add("Atlases not used, since the dataset names its regions", str(options.atlas))
+        exclusions.add(UNUSED_ATLAS, str(options.atlas))
     return tuple(str(row[0]) for row in read_npy(file))
 
 

@@ -77,8 +77,8 @@ def read(path: Path, options: ReadOptions) -> Dataset:
             exclusions.add("Session labels in subject names, since one person is one subject", cells["subject"])
         series = _resolve_file(table, record, "series")
         if series in runs:
-            if (earlier := runs[series][0]).cells != cells:
-                raise TaskonomyError(f"{table}, lines {earlier.line} and {line} both list {series}. Keep one.")
+            if (first_row := runs[series][0]).cells != cells:
+                raise TaskonomyError(f"{table}, lines {first_row.line} and {line} both list {series}. Keep one.")
             exclusions.add("Rows that stand twice", f"{table}, line {line}")
             continue
         trials = _read_trials(table, record, list(rows_by_events[cells["events"]].values()), files, exclusions)
@@ -126,19 +126,19 @@ def _measure_interval(
 ) -> tuple[float, float, bool]:
     """See `RunPosition`. Global times run through one subject's runs, in the order of their numbers or their rows."""
     cells = record.cells
-    own = [
+    matching_rows = [
         row for row in sharing if normalize_subject(row.record.cells["subject"]) == normalize_subject(cells["subject"])
     ]
     if _get_run_number(record) is None:
-        number = [row.record.cells["series"] for row in own].index(cells["series"]) + 1
-        rows: dict[int | None, _Row] = dict(enumerate(own, start=1))
+        number = [row.record.cells["series"] for row in matching_rows].index(cells["series"]) + 1
+        rows: dict[int | None, _Row] = dict(enumerate(matching_rows, start=1))
     else:
         # Where numbers repeat, the rows of the same session and task win.
-        own.sort(
+        matching_rows.sort(
             key=lambda row: [row.record.cells[key] == cells[key] for key in ("subject", "session", "task", "series")]
         )
-        number, rows = _get_run_number(record) or 0, {_get_run_number(row.record): row for row in own}
-    if not number or not all(earlier in rows for earlier in range(1, number)):
+        number, rows = _get_run_number(record) or 0, {_get_run_number(row.record): row for row in matching_rows}
+    if not number or not all(lower_number in rows for lower_number in range(1, number)):
         raise TaskonomyError(
             f"{table}, line {record.line}: {cells['events']} has one onset on each line, which to AFNI means global "
             f"times. They need the lengths of all runs before run {number}. List those, numbered from 1; or, if each "
@@ -160,11 +160,13 @@ def _measure_run(table: Path, row: _Row, files: SeriesReader, event_seconds: flo
 
 def _report_unlisted_events(table: Path, records: list[Record], series: list[Path], exclusions: ExclusionLog) -> None:
     """Event tables beside the selected `series` or their events, which no row lists."""
-    listed = {_join_path(table, cells[column]) for _, cells, _ in records for column in ("series", "events")}
+    listed_paths = {_join_path(table, cells[column]) for _, cells, _ in records for column in ("series", "events")}
     selected = set(series)
     events = [_join_path(table, c["events"]) for _, c, _ in records if _join_path(table, c["series"]) in selected]
     directories = {file.parent for file in (*series, *filter(Path.is_file, events))}
-    for file in sorted({file for directory in directories for file in directory.glob("[!.]*")} - listed - {table}):
+    for file in sorted(
+        {file for directory in directories for file in directory.glob("[!.]*")} - listed_paths - {table}
+    ):
         if "events" in file.stem.casefold() and file.suffix.lower() in _SUFFIXES:
             exclusions.add(UNMATCHED, str(file))
 
@@ -179,16 +181,16 @@ def _find_tables(root: Path) -> list[Path]:
     return tables
 
 
-def _join_path(table: Path, written: str) -> Path:
-    return table.parent / Path(written.replace("\\", "/")).expanduser()
+def _join_path(table: Path, path_text: str) -> Path:
+    return table.parent / Path(path_text.replace("\\", "/")).expanduser()
 
 
 def _resolve_file(table: Path, record: Record, column: str) -> Path:
-    written = record.cells[column]
-    file = _join_path(table, written)
-    if not written or "\0" in written or not file.exists():
+    path_text = record.cells[column]
+    file = _join_path(table, path_text)
+    if not path_text or "\0" in path_text or not file.exists():
         raise TaskonomyError(
-            f"{table}, line {record.line}: the {column} file {written!r} does not exist. "
+            f"{table}, line {record.line}: the {column} file {path_text!r} does not exist. "
             "Give paths from the table's own directory, or absolute ones."
         )
     return file

@@ -68,7 +68,12 @@ def read(root: Path, options: ReadOptions) -> Dataset:
             [{"state_level": "task"}],
         )
     chosen = {series.run for _, series in variants[variant]}
-    for name in {s.run: s for found in variants.values() for _, s in found if s.run not in chosen}.values():
+    for name in {
+        series_name.run: series_name
+        for variant_series in variants.values()
+        for _, series_name in variant_series
+        if series_name.run not in chosen
+    }.values():
         exclusions.add("Runs without a series of the chosen variant", str(name.path))
     exclusions.add_subjects_without_runs(filter(Path.is_dir, raw.glob("sub-*")), {run.subject for run in runs})
     return Dataset(f"BIDS, {variant}", _read_origin(raw), reader.names.list_states(), runs, exclusions)
@@ -103,12 +108,12 @@ class _RunReader:
         trials = read_event_table(table, task, self.exclusions, self.options.event_column) if table else []
         # Some of these have no TR, and the series' own pipeline must come last to win.
         made_from = [name.path for name in self._find_run_files([pipeline, *self.pipelines], series, "bold.json")][::-1]
-        own = inherited(pipeline, series, series.ending.partition(".")[0] + ".json")
-        own += filter(Path.is_file, [series.path.with_suffix(".json")])
-        sidecars = [*made_from, *inherited(self.raw, series, "bold.json"), *own]
+        series_sidecars = inherited(pipeline, series, series.ending.partition(".")[0] + ".json")
+        series_sidecars += filter(Path.is_file, [series.path.with_suffix(".json")])
+        sidecars = [*made_from, *inherited(self.raw, series, "bold.json"), *series_sidecars]
         # Slice-timing correction moves every volume later, and fMRIPrep says by how much.
         processed = [name.path for name in self._find_run_files(self.pipelines, series, "bold.json")]
-        start = read_number([*processed, *own], "StartTime") or 0
+        start = read_number([*processed, *series_sidecars], "StartTime") or 0
         events = self.names.create_events(task, [(onset - start, duration, kind) for onset, duration, kind in trials])
         tr_seconds = read_number(sidecars, "RepetitionTime")
         return Run(subject, task, str(series.path), tr_seconds, events, read_series, series.entities.get("ses", ""))
@@ -117,7 +122,10 @@ class _RunReader:
         series = self.files.read(name.path)
         tables = self._find_run_files([pipeline, *self.pipelines], name, "timeseries.tsv", "regressors.tsv")
         # HALFpipe's own copy is trimmed of dummy scans, so only fMRIPrep's has every volume.
-        confounds = next((t.path for t in tables if t.entities.get("desc") == "confounds" and not t.is_halfpipe), None)
+        confounds = next(
+            (table.path for table in tables if table.entities.get("desc") == "confounds" and not table.is_halfpipe),
+            None,
+        )
         if is_dense(name.ending) and "denoised" not in name.entities.get("desc", ""):
             if self.options.dummy_scans:
                 raise TaskonomyError(
@@ -154,7 +162,9 @@ class _RunReader:
             series, name.path, TimingFiles(outliers, motion, confounds or image, dummy_scans)
         )
         sidecars = self._find_run_files([pipeline], name, "bold.json", "timeseries.json")
-        same_settings = [one.path for one in sidecars if one.entities.get("hash") == name.entities.get("hash")]
+        same_settings = [
+            sidecar.path for sidecar in sidecars if sidecar.entities.get("hash") == name.entities.get("hash")
+        ]
         return series._replace(low_passed=reports_low_pass(same_settings))
 
     def _find_run_files(self, roots: list[Path], series: Name, *endings: str) -> list[Name]:
@@ -170,8 +180,12 @@ def _has_runs(root: Path) -> bool:
 
 
 def _find_pipelines(root: Path) -> list[Path]:
-    below = (directory for pattern in _PIPELINES for directory in sorted(root.glob(pattern)))
-    return [directory for directory in (root, *below) if not directory.name.startswith("sub-") and _has_runs(directory)]
+    subdirectories = (directory for pattern in _PIPELINES for directory in sorted(root.glob(pattern)))
+    return [
+        directory
+        for directory in (root, *subdirectories)
+        if not directory.name.startswith("sub-") and _has_runs(directory)
+    ]
 
 
 def _find_sibling_pipelines(root: Path) -> list[Path]:
@@ -180,9 +194,9 @@ def _find_sibling_pipelines(root: Path) -> list[Path]:
 
 def _find_raw_root(root: Path) -> Path:
     """The first of the usual directories that holds events."""
-    around = [directory.parent for directory in (root, *root.parents[:2]) if directory.name == "derivatives"]
+    parents = [directory.parent for directory in (root, *root.parents[:2]) if directory.name == "derivatives"]
     within = ("", "rawbids", "rawdata", "sourcedata/raw", "sourcedata/rawdata", "sourcedata")
-    locations = (base / directory for base in (root, *around) for directory in within)
+    locations = (base / directory for base in (root, *parents) for directory in within)
     return next((path for path in locations if any(any(path.glob(pattern)) for pattern in EVENT_PATTERNS)), root)
 
 
@@ -190,15 +204,23 @@ def _find_series(pipelines: list[Path], directories: DirectoryIndex) -> dict[str
     """By variant: what is left of a name without its run."""
     variants = defaultdict(list)
     for pipeline in pipelines:
-        listed = [d for func in _list_func_directories(pipeline) for d in (func, *sorted(func.glob("task-*/")))]
-        for name in (name for directory in listed for name in directories.list_names(directory)):
+        directories_of_runs = [
+            func_directory
+            for func in _list_func_directories(pipeline)
+            for func_directory in (func, *sorted(func.glob("task-*/")))
+        ]
+        for name in (name for directory in directories_of_runs for name in directories.list_names(directory)):
             is_table = name.ending == "timeseries.tsv" and {"atlas", "seg"} & name.entities.keys()
             is_volume_series = name.ending in _VOLUME_ENDINGS and name.entities.get("desc") in _VOLUME_DESCRIPTIONS
             is_gifti = name.ending == "bold.func.gii" and name.entities.get("hemi") == "L"
             is_series = is_table or is_volume_series or is_gifti or name.ending.endswith("tseries.nii")
             if is_series and {"sub", "task"} <= name.entities.keys():
-                described = [f"{k}-{value}" for k, value in name.entities.items() if k not in (*RUN_ENTITIES, "hemi")]
-                variants[_get_pipeline_prefix(pipeline) + "_".join([*described, name.ending])].append((pipeline, name))
+                descriptors = [
+                    f"{key}-{value}" for key, value in name.entities.items() if key not in (*RUN_ENTITIES, "hemi")
+                ]
+                variants[_get_pipeline_prefix(pipeline) + "_".join([*descriptors, name.ending])].append(
+                    (pipeline, name)
+                )
     return variants
 
 
@@ -213,21 +235,21 @@ def _rank_variant(variant: str) -> tuple[bool, ...]:
     return "glasser" not in variant.casefold(), "desc-denoised_" not in variant, not variant.endswith(".tsv")
 
 
-def _drop_joined_runs(found: list[tuple[Path, Name]], exclusions: ExclusionLog) -> list[tuple[Path, Name]]:
+def _drop_joined_runs(series_names: list[tuple[Path, Name]], exclusions: ExclusionLog) -> list[tuple[Path, Name]]:
     """XCP-D can also write a task's runs joined into one series, named without `run` or `dir`."""
     joined = {
         frozenset(pair for pair in name.run if pair[0] not in keys)
-        for _, name in found
+        for _, name in series_names
         for keys in ({"run"}, {"dir"}, {"run", "dir"})
         if keys <= name.entities.keys()
     }
-    for _, name in found:
+    for _, name in series_names:
         if name.run in joined:
             exclusions.add("Series that join several runs", str(name.path))
-    return [(pipeline, name) for pipeline, name in found if name.run not in joined]
+    return [(pipeline, name) for pipeline, name in series_names if name.run not in joined]
 
 
 def _read_origin(raw: Path) -> Origin:
-    described = read_json(raw / _DESCRIPTION_FILE) if (raw / _DESCRIPTION_FILE).is_file() else {}
-    terms = (f"{key}: {described[key]}" for key in ("License", "HowToAcknowledge") if described.get(key))
-    return Origin(str(described.get("Name") or "Task fMRI"), "measured", "", " ".join(terms))
+    description = read_json(raw / _DESCRIPTION_FILE) if (raw / _DESCRIPTION_FILE).is_file() else {}
+    terms = (f"{key}: {description[key]}" for key in ("License", "HowToAcknowledge") if description.get(key))
+    return Origin(str(description.get("Name") or "Task fMRI"), "measured", "", " ".join(terms))

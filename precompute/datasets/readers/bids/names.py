@@ -73,9 +73,11 @@ class DirectoryIndex:
     def find_run_files(self, root: Path, series: Name, *endings: str) -> list[Name]:
         """The files under `root` that were made from the same run as the series; those with its `hash` come first."""
         *_, directory = _iterate_levels(root, series)
-        found = [name for name in self.list_names(directory) if name.ending in endings and name.run == series.run]
+        matching_names = [
+            name for name in self.list_names(directory) if name.ending in endings and name.run == series.run
+        ]
         own_hash = series.entities.get("hash")
-        return sorted(found, key=lambda name: name.entities.get("hash") != own_hash)
+        return sorted(matching_names, key=lambda name: name.entities.get("hash") != own_hash)
 
 
 def _iterate_levels(root: Path, series: Name) -> Iterator[Path]:
@@ -102,7 +104,10 @@ def reports_low_pass(sidecars: list[Path]) -> bool:
     """XCP-D names its filters under SoftwareFilters; BIDS allows "n/a" there."""
     filters = (read_json(file).get("SoftwareFilters") for file in sidecars)
     return any(
-        re.search(r"(band|low)\W?pass", name, re.IGNORECASE) for one in filters if isinstance(one, dict) for name in one
+        re.search(r"(band|low)\W?pass", name, re.IGNORECASE)
+        for entry in filters
+        if isinstance(entry, dict)
+        for name in entry
     )
 
 
