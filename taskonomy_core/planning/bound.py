@@ -32,21 +32,32 @@ class Node(NamedTuple):
     weights: np.ndarray
 
 
+class CovarianceSplit(NamedTuple):
+    """The part of the relaxation that does not depend on the minutes."""
+
+    shared: np.ndarray
+    """S"""
+    increments: np.ndarray
+    """(runs, features, features): what each further run adds to P."""
+
+
+def split_covariances(search: ProtocolSearch, run_count: int) -> CovarianceSplit:
+    """For protocols with at most `run_count` runs of a task."""
+    tasks, factor, noise = search.battery.feature_tasks, search.posterior.factor, search.posterior.covariances.noise
+    same_task = tasks[:, None] == tasks
+    own_noise = extract_block_diagonal(noise, same_task)
+    shared = factor @ factor.T + (noise - own_noise) / run_count
+    own_stable = extract_block_diagonal(shared, same_task)
+    precisions = [np.linalg.inv(own_stable + own_noise / runs) for runs in range(1, run_count + 1)]
+    return CovarianceSplit(shared - own_stable, np.diff(precisions, axis=0, prepend=0))
+
+
 class Relaxation:
-    def __init__(self, search: ProtocolSearch, space: ProtocolSpace) -> None:
-        tasks, run_count = search.battery.feature_tasks, int(space.upper.max())
-        stable, noise = search.posterior.factor @ search.posterior.factor.T, search.posterior.covariances.noise
-        self._tasks, self._same_task = tasks, tasks[:, None] == tasks
-        own_noise = extract_block_diagonal(noise, self._same_task)
-        shared = stable + (noise - own_noise) / run_count
-        own_stable = extract_block_diagonal(shared, self._same_task)
-        precisions = [np.linalg.inv(own_stable + own_noise / runs) for runs in range(1, run_count + 1)]
-        self._increments = np.diff(precisions, axis=0, prepend=0)
-        self._shared, self._targets = shared - own_stable, search.posterior.factor @ search.loadings.T
-        self._costs, self._minutes = (
-            space.run_minutes.repeat(run_count),
-            float(space.compute_remaining(0 * space.lower)),
-        )
+    def __init__(self, search: ProtocolSearch, space: ProtocolSpace, split: CovarianceSplit) -> None:
+        self._tasks, self._targets = search.battery.feature_tasks, search.posterior.factor @ search.loadings.T
+        self._shared, self._increments = split.shared, split.increments
+        self._costs = space.run_minutes.repeat(len(split.increments))
+        self._minutes = float(space.compute_remaining(0 * space.lower))
         self.solve_count = 0
 
     def evaluate(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -91,9 +102,11 @@ class Relaxation:
         return (values + shift * self._costs).clip(lower, upper).reshape(weights.shape)
 
 
-def compute_upper_bound(search: ProtocolSearch, space: ProtocolSpace, protocol: np.ndarray) -> float:
+def compute_upper_bound(
+    search: ProtocolSearch, space: ProtocolSpace, split: CovarianceSplit, protocol: np.ndarray
+) -> float:
     """Best-first branching, until the bound is within `TARGET_GAP` of `protocol` or the work limit is reached."""
-    relaxation, runs = Relaxation(search, space), np.arange(space.upper.max())
+    relaxation, runs = Relaxation(search, space, split), np.arange(space.upper.max())
     cutoff = (1 + TARGET_GAP) * search.evaluate(protocol)
     max_solves = min(MAX_SOLVES, MAX_WORK / len(search.posterior.factor) ** 3)
     queue: list[tuple[float, int, Node]] = []

@@ -113,7 +113,7 @@ def compute_plan(study: Study, request: PlanRequest) -> ProtocolPlan:
     protocol, fold_protocols = ranking.protocols[0], [fold_ranking.protocols[0] for fold_ranking in fold_rankings]
     gap, search = 0.0, planner.searches[-1]
     if not ranking.is_exhaustive:
-        bound = compute_upper_bound(search, space, protocol)
+        bound = compute_upper_bound(search, space, planner.get_covariance_split(int(space.upper.max())), protocol)
         gap = max(bound / max(search.evaluate(protocol), PROOF_TOLERANCE) - 1, 0.0)
     status: PlanStatus = "feasible" if gap > PROOF_TOLERANCE else "optimal"
     by_map, mean = planner.score_choice(protocol, fold_protocols)

@@ -1,7 +1,7 @@
 """One request's scorer and searches, cached so that a change of the minutes reuses them."""
 
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache, wraps
+from functools import cache, cached_property, lru_cache, partial, wraps
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 from taskonomy_core.caching import cache_per_study
 from taskonomy_core.errors import UnavailableError
 from taskonomy_core.planning.battery import Battery, load_battery
+from taskonomy_core.planning.bound import CovarianceSplit, split_covariances
 from taskonomy_core.planning.contrasts import parse_contrasts
 from taskonomy_core.planning.request import PlanRequest
 from taskonomy_core.planning.scoring import Jackknife, Scorer
@@ -28,6 +29,11 @@ class Planner(Scorer):
     def searches(self) -> list[ProtocolSearch]:
         """For each fold and, last, for all subjects."""
         return [ProtocolSearch(self.battery, posterior, self.get_loadings(posterior)) for posterior in self.posteriors]
+
+    @cached_property
+    def get_covariance_split(self) -> Callable[[int], CovarianceSplit]:
+        """By the most runs of a task, for all subjects."""
+        return lru_cache(maxsize=2)(partial(split_covariances, self.searches[-1]))
 
     @cached_property
     def full_battery(self) -> Jackknife:

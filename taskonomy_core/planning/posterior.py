@@ -1,5 +1,6 @@
 """The best linear estimate of a subject's stable maps from some runs, and the variance that it explains."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -34,11 +35,12 @@ class Posterior:
 
     def compute_gains(self, observation: np.ndarray) -> np.ndarray:
         """(run positions, states, features). The estimate is the sum over positions of gains times features."""
-        projection = np.linalg.solve(self._compute_precision(observation), self.state_factor.T).T
-        gains = np.zeros((len(observation), len(projection), len(self.factor)))
-        for position, mask in enumerate(observation):
-            noise = self.covariances.noise[np.ix_(mask, mask)]
-            gains[position][:, mask] = np.linalg.solve(noise, self.factor[mask] @ projection.T).T
+        projection = _solve(self._compute_precision(observation), self.state_factor.T)
+        gains = np.zeros((len(observation), len(self.state_factor), len(self.factor)))
+        for mask, positions in _group_positions(observation):
+            solved = _solve(self.covariances.noise[mask][:, mask], self.factor[mask] @ projection)
+            gains[positions[0], :, mask] = solved
+            gains[positions[1:]] = gains[positions[0]]
         return gains
 
     def _compute_precision(self, observation: Iterable[np.ndarray]) -> np.ndarray:
@@ -51,12 +53,19 @@ class Posterior:
 
 
 def compute_held_out_explained(gains: np.ndarray, contrasts: np.ndarray, held_out: Covariances) -> np.ndarray:
-    """(blocks, contrasts): the stable variance less the squared error of the estimate, under `held_out`."""
-    by_position = contrasts @ gains
-    total = by_position.sum(axis=0)
-    targets = np.pad(contrasts, ((0, 0), (0, gains.shape[2] - contrasts.shape[1])))
-    signal = (total @ held_out.stable * (2 * targets - total)).sum(axis=2)
-    return signal - (by_position @ held_out.noise[:, None] * by_position).sum(axis=(1, 3))
+    """(blocks, contrasts): the stable variance less the squared error of the estimate, under `held_out`.
+
+    `gains` is from `Posterior.compute_gains`, so run positions with the same features have the same gains.
+    """
+    is_observed = gains.any(axis=1)
+    used, state_count = np.flatnonzero(is_observed.any(axis=0)), contrasts.shape[1]
+    total = contrasts @ gains.sum(axis=0)[:, used]
+    cross_covariance = contrasts @ held_out.stable[:, :state_count].take(used, axis=2)
+    explained = 2 * (cross_covariance * total).sum(axis=2) - _compute_quadratic_forms(total, held_out.stable, used)
+    for mask, positions in _group_positions(is_observed):
+        weights = contrasts @ gains[positions[0]][:, mask]
+        explained -= len(positions) * _compute_quadratic_forms(weights, held_out.noise, np.flatnonzero(mask))
+    return explained
 
 
 def compute_contrast_variances(contrasts: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -65,9 +74,31 @@ def compute_contrast_variances(contrasts: np.ndarray, covariance: np.ndarray) ->
     return (contrasts @ covariance[..., :state_count, :state_count] * contrasts).sum(axis=-1)
 
 
-def _solve_half(matrix: np.ndarray, right_side: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor of `matrix`, times `right_side`. scipy's wrappers take longer than LAPACK."""
+def _group_positions(observation: np.ndarray) -> list[tuple[np.ndarray, list[int]]]:
+    """Each distinct mask of features that is not empty, with the run positions that have it."""
+    positions = defaultdict(list)
+    for position in np.flatnonzero(observation.any(axis=1)).tolist():
+        positions[observation[position].tobytes()].append(position)
+    return [(observation[group[0]], group) for group in positions.values()]
+
+
+def _compute_quadratic_forms(weights: np.ndarray, covariances: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """(blocks, rows of `weights`): the variance of each weighted sum of `features`."""
+    return np.vecdot(weights @ covariances.take(features, axis=1).take(features, axis=2), weights)
+
+
+def _factorize(matrix: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor; the upper triangle is not cleared. scipy's wrappers take longer than LAPACK."""
     cholesky, status = lapack.dpotrf(matrix, lower=True, clean=False)
     if status:
         raise np.linalg.LinAlgError("A covariance of the activation tables is not positive definite.")
-    return lapack.dtrtrs(cholesky, right_side, lower=True)[0]
+    return cholesky
+
+
+def _solve(matrix: np.ndarray, right_side: np.ndarray) -> np.ndarray:
+    return lapack.dpotrs(_factorize(matrix), right_side, lower=True)[0]
+
+
+def _solve_half(matrix: np.ndarray, right_side: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor of `matrix`, times `right_side`."""
+    return lapack.dtrtrs(_factorize(matrix), right_side, lower=True)[0]

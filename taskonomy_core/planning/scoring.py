@@ -88,10 +88,14 @@ class Scorer:
         return Jackknife.from_ratio(explained, self._variances)
 
     def _compute_explained(self, fold: int, observation_bytes: bytes) -> np.ndarray:
-        posterior, blocks = self.posteriors[fold], self.cross_validation.block_folds == fold
+        posterior = self.posteriors[fold]
         gains = posterior.compute_gains(np.frombuffer(observation_bytes, bool).reshape(-1, len(posterior.factor)))
-        held_out = Covariances(*(covariance[blocks] for covariance in self.cross_validation.held_out))
-        return compute_held_out_explained(gains, self.coefficients, held_out)
+        return compute_held_out_explained(gains, self.coefficients, self._held_out_by_fold[fold])
+
+    @cached_property
+    def _held_out_by_fold(self) -> list[Covariances]:
+        held_out, block_folds = self.cross_validation.held_out, self.cross_validation.block_folds
+        return [Covariances(*(part[block_folds == fold] for part in held_out)) for fold in range(FOLD_COUNT)]
 
     def score_observation(self, observation: np.ndarray) -> Jackknife:
         return self.score_observations([observation] * FOLD_COUNT)

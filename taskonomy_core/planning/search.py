@@ -1,13 +1,16 @@
 """The best protocol under one fitted model: by enumeration where that is quick, else by local search."""
 
 import heapq
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from taskonomy_core.planning.battery import Battery
+from taskonomy_core.planning.incremental import ProtocolState
 from taskonomy_core.planning.posterior import Posterior
 from taskonomy_core.planning.space import ProtocolSpace
 
@@ -48,71 +51,103 @@ class ProtocolSearch:
         listed = space.maximal_protocols
         if listed is not None and self.can_enumerate(listed):
             return Ranking(sorted(listed.astype(int), key=self.evaluate, reverse=True), True)
-        best = self._fill_greedily(space, space.lower)[-1]
+        best = _maximize_greedily(space, self._create_state(space))
         while True:
-            candidates = {protocol.tobytes(): protocol for protocol in (best, *self._list_exchanges(space, best))}
-            ranked = sorted(candidates.values(), key=self.evaluate, reverse=True)
-            if self.evaluate(ranked[0]) <= (1 + MIN_IMPROVEMENT) * self.evaluate(best):
-                return Ranking(ranked, False)
+            candidates = {state.protocol.tobytes(): state for state in (best, *_list_exchanges(space, best))}
+            ranked = sorted(candidates.values(), key=attrgetter("value"), reverse=True)
+            if ranked[0].value <= (1 + MIN_IMPROVEMENT) * best.value:
+                return Ranking([state.protocol for state in ranked], False)
             best = ranked[0]
 
     def trace(self, space: ProtocolSpace) -> Ranking:
-        """By rising minutes, each protocol that beats all shorter ones; past enumeration, the greedy sequence."""
+        """By rising minutes, each protocol that beats all shorter ones; past enumeration, the greedy sequence.
+
+        `space` has no limit on its minutes.
+        """
+        greedy = [state.protocol for state in _fill_greedily(space, self._create_state(space))]
         if space.protocols is None or not self.can_enumerate(space.protocols):
-            return Ranking(self._fill_greedily(space, space.lower), False)
+            return Ranking(greedy, False)
         listed = space.protocols.astype(int)
-        values = np.array(list(map(self.evaluate, listed)))
-        order = np.lexsort([-values, (listed @ space.run_minutes).round(6)])
+        minutes = (listed @ space.run_minutes).round(6)
+        values = self._evaluate_undominated(space, listed, minutes, greedy)
+        order = np.lexsort([-values, minutes])
         records = np.maximum.accumulate(values[order])
         return Ranking(list(listed[order[np.diff(records, prepend=-np.inf) > 0]]), True)
 
-    def _compute_rate(self, space: ProtocolSpace, protocol: np.ndarray, task: int, step: int) -> float:
-        """The change of the objective per minute, when `task` gets `step` more runs."""
-        change = self.evaluate(_change_runs(protocol, task, step)) - self.evaluate(protocol)
-        return change / (step * space.run_minutes[task])
+    def _evaluate_undominated(
+        self, space: ProtocolSpace, listed: np.ndarray, minutes: np.ndarray, seeds: list[np.ndarray]
+    ) -> np.ndarray:
+        """The objectives of `listed`, the whole grid of run counts; -inf where one that is no longer must be better.
 
-    def _fill_greedily(
-        self, space: ProtocolSpace, start: np.ndarray, rates: Mapping[int, float] | None = None
-    ) -> list[np.ndarray]:
-        """From `start`, a run at a time. Rates mostly fall as runs are added, so only the leading one is updated.
-
-        `rates` are by task, from a similar protocol.
+        A further run never lowers the objective, so each protocol is bounded by those with one more run.
         """
-        sequence = [start]
-        queue = sorted((-(rates or {}).get(task, np.inf), task) for task in range(len(start)))
-        while queue:
-            _, task = heapq.heappop(queue)
-            if not space.find_additions(sequence[-1])[task]:
-                continue
-            entry = (-self._compute_rate(space, sequence[-1], task, 1), task)
-            if not queue or entry <= queue[0]:
-                sequence.append(_change_runs(sequence[-1], task, 1))
-            heapq.heappush(queue, entry)
-        return sequence
+        strides = np.append(np.cumprod((space.upper - space.lower + 1)[:0:-1])[::-1], 1)
+        values, bounds = np.full(len(listed), -np.inf), np.full(len(listed), np.inf)
+        values[(seeds - space.lower) @ strides] = list(map(self.evaluate, seeds))
+        order, run_counts = minutes.argsort(kind="stable"), listed.sum(axis=1)
+        ends = np.searchsorted(minutes[order], minutes, side="right") - 1
+        for run_count in np.unique(run_counts)[::-1]:
+            rows = np.flatnonzero(run_counts == run_count)
+            supersets = rows[:, None] + strides * (listed[rows] < space.upper)
+            bounds[rows] = bounds[supersets].min(axis=1)
+            rows = rows[bounds[rows] >= np.maximum.accumulate(values[order])[ends[rows]]]
+            values[rows] = bounds[rows] = list(map(self.evaluate, listed[rows]))
+        return values
 
-    def _list_exchanges(self, space: ProtocolSpace, protocol: np.ndarray) -> list[np.ndarray]:
-        """Maximal protocols in which one of the most useful further runs replaces some of the least useful."""
-        removals = sorted(
-            np.flatnonzero(protocol > space.lower).tolist(),
-            key=lambda task: self._compute_rate(space, protocol, task, -1),
-        )
-        rates = {
-            task: self._compute_rate(space, protocol, task, 1)
-            for task in np.flatnonzero(protocol < space.upper).tolist()
-        }
-        additions = sorted(rates, key=rates.__getitem__, reverse=True)
-        exchanges = []
-        for first_removal, added in product(removals[:EXCHANGE_CANDIDATES], additions[:EXCHANGE_CANDIDATES]):
-            candidate = _change_runs(protocol, added, 1)
-            for removed in dict.fromkeys([first_removal, *removals]):
-                if removed != added and space.compute_remaining(candidate) < 0:
-                    candidate = _change_runs(candidate, removed, -1)
-            if space.compute_remaining(candidate) >= 0:
-                exchanges.append(self._fill_greedily(space, candidate, rates)[-1])
-        return exchanges
+    def _create_state(self, space: ProtocolSpace) -> ProtocolState:
+        """With the required runs."""
+        state = ProtocolState.create(self.battery, self.posterior, self.loadings, space.upper.max())
+        for task in np.arange(len(space.lower)).repeat(space.lower):
+            state = state.change_runs(task, 1)
+        return state
 
 
-def _change_runs(protocol: np.ndarray, task: int, step: int) -> np.ndarray:
-    changed = protocol.copy()
-    changed[task] += step
-    return changed
+def _compute_rate(space: ProtocolSpace, state: ProtocolState, task: int, step: int) -> float:
+    """The change of the objective per minute, when `task` gets `step` more runs."""
+    return state.compute_change(task, step) / (step * space.run_minutes[task])
+
+
+def _fill_greedily(
+    space: ProtocolSpace, state: ProtocolState, rates: Mapping[int, float] | None = None
+) -> Iterator[ProtocolState]:
+    """From `state`, a run at a time. Rates mostly fall as runs are added, so only the leading one is updated.
+
+    `rates` are by task, from a similar protocol.
+    """
+    yield state
+    queue = sorted((-(rates or {}).get(task, np.inf), task) for task in range(len(state.protocol)))
+    fits = space.find_additions(state.protocol)
+    while queue:
+        _, task = heapq.heappop(queue)
+        if not fits[task]:
+            continue
+        entry = (-_compute_rate(space, state, task, 1), task)
+        if not queue or entry <= queue[0]:
+            yield (state := state.change_runs(task, 1))
+            fits = space.find_additions(state.protocol)
+        heapq.heappush(queue, entry)
+
+
+def _list_exchanges(space: ProtocolSpace, state: ProtocolState) -> list[ProtocolState]:
+    """Maximal protocols in which one of the most useful further runs replaces some of the least useful."""
+    removals = sorted(
+        np.flatnonzero(state.protocol > space.lower).tolist(), key=lambda task: _compute_rate(space, state, task, -1)
+    )
+    addable = np.flatnonzero(state.protocol < space.upper).tolist()
+    rates = {task: _compute_rate(space, state, task, 1) for task in addable}
+    additions = sorted(rates, key=rates.__getitem__, reverse=True)[:EXCHANGE_CANDIDATES]
+    extended, exchanges = {task: state.change_runs(task, 1) for task in additions}, []
+    for first_removal, added in product(removals[:EXCHANGE_CANDIDATES], additions):
+        candidate = extended[added]
+        for removed in dict.fromkeys([first_removal, *removals]):
+            if removed != added and space.compute_remaining(candidate.protocol) < 0:
+                candidate = candidate.change_runs(removed, -1)
+        if space.compute_remaining(candidate.protocol) >= 0:
+            exchanges.append(_maximize_greedily(space, candidate, rates))
+    return exchanges
+
+
+def _maximize_greedily(
+    space: ProtocolSpace, state: ProtocolState, rates: Mapping[int, float] | None = None
+) -> ProtocolState:
+    return deque(_fill_greedily(space, state, rates), maxlen=1)[0]

@@ -7,6 +7,7 @@ from fractions import Fraction
 import pytest
 
 from taskonomy_core import allocate
+from tests.core.enumeration import create_study
 from tests.support import create_table_study
 
 STATES = "abcdef"
@@ -30,7 +31,9 @@ def enumerate_objectives(distances, budget, own=None, weights=None, costs=None):
     states = sorted({target for target, _ in distances})
     best = {} if own is None else get_best_distances(distances, own, 1)
     objectives = {}
-    for chosen in itertools.chain(*(itertools.combinations(states, size + 1) for size in range(len(states)))):
+    for chosen in itertools.chain(
+        *(itertools.combinations(states, size + 1) for size in range(len(states) if costs else budget))
+    ):
         if sum((costs or {}).get(state, 1) for state in chosen) <= budget:
             objectives[frozenset(chosen)] = sum(
                 Fraction((weights or {}).get(target, 1))
@@ -78,9 +81,10 @@ def test_the_excess_keeps_a_small_weight_from_forcing_its_state_in(working_memor
 @pytest.mark.parametrize("share", [0.3, 0.8])
 def test_a_huge_distance_for_impossible_leaves_the_answer_exact(impossible, share):
     rng = random.Random(0)
-    for _ in range(25):
+    for index in range(25):
         pairs = itertools.permutations("abcdefgh", 2)
         distances = {pair: impossible if rng.random() < share else 1 + rng.random() / 100 for pair in pairs}
-        objectives, found = enumerate_objectives(distances, 3), allocate(create_table_study(distances), 3)
+        study = (create_study if index else create_table_study)(distances)
+        objectives, found = enumerate_objectives(distances, 3), allocate(study, 3)
         assert found.status == "optimal"
         assert objectives[frozenset(found.supervised)] - min(objectives.values()) < 1e-9

@@ -12,9 +12,11 @@ from taskonomy_core.planning import search, wording
 from taskonomy_core.planning.battery import load_battery
 from taskonomy_core.planning.contrasts import parse_contrasts
 from taskonomy_core.planning.curve import trace_recovery_curve
+from taskonomy_core.planning.incremental import ProtocolState
 from taskonomy_core.planning.plan import create_request
 from taskonomy_core.planning.planner import get_planner
 from taskonomy_core.planning.policies import ALLOCATION, SEPARABILITY, compare_policies, compute_separability
+from taskonomy_core.planning.space import create_space
 from taskonomy_core.planning.transfer import compute_task_recoveries, pair_affinities_with_recoveries
 from taskonomy_core.reporting.protocol_summary import describe_protocol_sections, draw_protocol_summary
 from tests.activation import Battery, compute_recovery, load_mdtb
@@ -77,6 +79,32 @@ def test_past_enumeration_the_bound_holds_and_the_search_is_near_the_best(monkey
         found, best = objectives[get_run_counts(study, plan)], max(objectives.values())
         assert 0.98 * best <= found <= best <= found * (1 + plan.gap) * (1 + 1e-5)
         assert plan.gap < (0.1 if shared_noise > 0.1 and max_runs > 1 else 0.01)
+
+
+def test_updates_by_one_run_agree_with_the_objective_computed_anew(hcp23):
+    fitted = get_planner(hcp23, create_request(hcp23, minutes=30)).searches[-1]
+    state, rng = ProtocolState.create(fitted.battery, fitted.posterior, fitted.loadings, 3), np.random.default_rng(0)
+    for task in rng.integers(7, size=150):
+        step = {0: 1, 3: -1}.get(state.protocol[task], rng.choice([-1, 1]))
+        expected = fitted.evaluate(state.protocol + step * (np.arange(7) == task))
+        assert state.value + state.compute_change(task, step) == pytest.approx(expected, abs=1e-9)
+        state = state.change_runs(task, step)
+        assert state.value == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_runs": 1}, {"max_runs": 3, "require": ["WM"], "exclude": ["MOTOR", "SOCIAL"]}]
+)
+def test_the_curve_skips_only_dominated_protocols(hcp23, options):
+    request = create_request(hcp23, minutes=30, **options)
+    fitted = get_planner(hcp23, request).searches[-1]
+    space = create_space(fitted.battery, request, np.inf)
+    minutes = (space.protocols @ space.run_minutes).round(6)
+    values = np.array([fitted.evaluate(protocol) for protocol in space.protocols])
+    expected = space.protocols[
+        [value == values[minutes <= limit].max() for value, limit in zip(values, minutes, strict=True)]
+    ]
+    assert sorted(map(tuple, fitted.trace(space).protocols)) == sorted(map(tuple, expected))
 
 
 def test_intervals_cover_the_true_recovery():
