@@ -11,10 +11,10 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from taskonomy_core.errors import TaskonomyError, UnavailableError
+from taskonomy_core.noise.measurements import is_noise_known
 from taskonomy_core.plotting.plotly_tools import CHART_CONFIG
 from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.reporting.spreadsheet import to_csv
-from taskonomy_core.statistics.measurements import is_noise_known
 from taskonomy_core.study import Study
 
 from .flags import translate_parameters

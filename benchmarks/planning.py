@@ -29,12 +29,15 @@ def measure_command(*arguments: object) -> float:
 
 
 def measure_search(name: str, study: Study) -> list[dict]:
-    """With a tenth, a quarter and a half of the time for all runs; nothing is cached."""
+    """With a tenth, a quarter and a half of the time for all runs; nothing is cached. A move then adds 5% to the minutes."""
     total = MAX_RUNS * sum(task.run_minutes for task in study.manifest.activation.tasks.values())
     rows = []
     for share in (0.1, 0.25, 0.5):
-        seconds, plan = measure_seconds(plan_protocol, replace(study), share * total, max_runs=MAX_RUNS)
-        rows.append({"battery": name, "runs": sum(plan.runs.values()), "seconds": seconds, "gap": plan.gap})
+        uncached = replace(study)
+        seconds, plan = measure_seconds(plan_protocol, uncached, share * total, max_runs=MAX_RUNS)
+        move_seconds, _ = measure_seconds(plan_protocol, uncached, 1.05 * share * total, max_runs=MAX_RUNS)
+        times = {"seconds": seconds, "move_seconds": move_seconds}
+        rows.append({"battery": name, "runs": sum(plan.runs.values()), **times, "gap": plan.gap})
     return rows
 
 
@@ -95,21 +98,21 @@ def main() -> None:
     arguments = parser.parse_args()
     studies = {f"{count} generated tasks": Battery(count, 2, 360, seed=7).fit(60).study_ for count in (17, 50)}
     studies |= {"MDTB": ActivationModel().fit(load_mdtb(arguments.mdtb)).study_} if arguments.mdtb else {}
-    found: dict = {"search": [row for name, study in studies.items() for row in measure_search(name, study)]}
-    found["plan_command_seconds"] = measure_command("plan", "hcp23", "--minutes", 30)
+    results: dict = {"search": [row for name, study in studies.items() for row in measure_search(name, study)]}
+    results["plan_command_seconds"] = measure_command("plan", "hcp23", "--minutes", 30)
     with tempfile.TemporaryDirectory() as name:
         if arguments.data:
             inspecting = measure_command("inspect", arguments.data)
             fitting = measure_command("precompute", arguments.data, "--maps-only", "--out", Path(name, "maps"))
             predicting = measure_command("predict", "hcp23", arguments.data, "--out", Path(name, "maps.parquet"))
-            found |= {
+            results |= {
                 "inspect_seconds": inspecting,
                 "maps_only_seconds": fitting,
                 "maps_only_ratio": fitting / inspecting,
             }
-            found["predict_seconds"] = predicting
-        found |= measure_dense(Path(name), arguments.dense_subjects) if arguments.dense_subjects else {}
-    print_report(found, arguments.json)
+            results["predict_seconds"] = predicting
+        results |= measure_dense(Path(name), arguments.dense_subjects) if arguments.dense_subjects else {}
+    print_report(results, arguments.json)
 
 
 if __name__ == "__main__":

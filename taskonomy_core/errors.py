@@ -32,9 +32,9 @@ class SolverError(TaskonomyError):
 
 def format_truncated_list(names: Iterable[object], max_count: int = 5) -> str:
     """List the first few names and count the rest."""
-    listed = [str(name) for name in names]
-    rest = f" and {len(listed) - max_count:,} more" if len(listed) > max_count else ""
-    return ", ".join(listed[:max_count]) + rest
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - max_count:,} more" if len(texts) > max_count else ""
+    return ", ".join(texts[:max_count]) + rest
 
 
 def format_validation_error(error: ValidationError) -> str:

@@ -72,9 +72,9 @@ def parse_numbers(cells: list[tuple[int, str]], name: str, what: str) -> list[fl
     numbers = []
     for line, cell in cells:
         try:
-            spelled = cell.replace(",", ".").replace("−", "-").replace("_", "?")  # float() would read 1_0 as 10
-            spelled = f"{spelled[:-1].strip()}e-2" if spelled.endswith("%") else spelled
-            numbers.append(math.nan if cell.casefold() in MISSING_WORDS else float(spelled))
+            literal = cell.replace(",", ".").replace("−", "-").replace("_", "?")  # float() would read 1_0 as 10
+            literal = f"{literal[:-1].strip()}e-2" if literal.endswith("%") else literal
+            numbers.append(math.nan if cell.casefold() in MISSING_WORDS else float(literal))
         except ValueError as error:
             raise TaskonomyError(
                 f"{name}, line {line}: found {cell[:40]!r} where {what} belongs. Write a plain number, such as 1.25."

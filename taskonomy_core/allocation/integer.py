@@ -57,7 +57,7 @@ def solve_integer_program(program: Program, objective: Objective, budget: float,
         model.setObjective(combine(np.arange(len(costs)), scale * costs))
         return _run_solver(model, variables[: program.item_count], scale, limits)
 
-    matrix, costs, settled = program.matrix, objective.costs, 0.0
+    matrix, costs, fixed_total = program.matrix, objective.costs, 0.0
     for row, (start, stop) in enumerate(pairwise(matrix.indptr)):
         terms = combine(matrix.indices[start:stop], matrix.data[start:stop])
         if math.isfinite(upper := budget if row == program.BUDGET_ROW else program.row_upper[row]) and stop > start:
@@ -70,10 +70,10 @@ def solve_integer_program(program: Program, objective: Objective, budget: float,
             break
         total = math.fsum(costs[column] * round(variables[column].valueOrDefault(), 8) for column in large)
         model.addConstraint(combine(large, costs[large] / largest) <= total / largest + 1e-8)
-        settled, costs = settled + total, np.where(np.abs(costs) < MIN_RESOLVED_SHARE * largest, costs, 0)
+        fixed_total, costs = fixed_total + total, np.where(np.abs(costs) < MIN_RESOLVED_SHARE * largest, costs, 0)
         if (refined := minimize(costs)).status != "optimal":
             return outcome._replace(status="feasible")
-        outcome = refined._replace(lower_bound=settled + refined.lower_bound)
+        outcome = refined._replace(lower_bound=fixed_total + refined.lower_bound)
     return outcome
 
 

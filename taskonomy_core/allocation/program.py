@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+lazy from scipy import sparse
 
 from taskonomy_core.allocation.problem import Problem
 from taskonomy_core.allocation.result import Status

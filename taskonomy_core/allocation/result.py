@@ -79,7 +79,9 @@ class Allocation:
         if self.objective is None:
             return f"<p>Infeasible. {html.escape(str(self.reason))}</p>"
         summary = f"{self.status.capitalize()}: objective {self.objective:.4f}, spending {self.spent:g}."
-        rows = [(one.target, " + ".join(one.sources), one.distance) for one in self.assignments]
+        rows = [
+            (assignment.target, " + ".join(assignment.sources), assignment.distance) for assignment in self.assignments
+        ]
         table = pd.DataFrame(rows, columns=["target", "sources", "distance"]).to_html(index=False)
         caveat = f"<p><b>{html.escape(self.caveat)}</b></p>" if self.caveat else ""
         return f"{caveat}<p>{summary} Supervised: {html.escape(', '.join(self.supervised))}</p>{table}"

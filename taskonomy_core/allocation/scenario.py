@@ -101,22 +101,26 @@ class Scenario(Constraints):
             except TaskonomyError as error:
                 with suppress(TaskonomyError):
                     task = study.find_task(name_or_label, parameter)
-                    return [state for state, own in study.tasks.items() if own == task]
+                    return [state for state, state_task in study.tasks.items() if state_task == task]
                 raise error
 
-        named: dict[str, Any] = {
+        resolved: dict[str, Any] = {
             parameter: tuple(sorted({s for name in getattr(self, parameter) for s in find_states(name, parameter)}))
             for parameter in ("require", "exclude", "source_only")
         }
-        named["weights"] = {s: weight for name, weight in self.weights.items() for s in find_states(name, "weights")}
-        named["costs"] = {study.find_state(name, "costs"): cost for name, cost in self.costs.items()}
-        named["task_minutes"] = {
+        resolved["weights"] = {s: weight for name, weight in self.weights.items() for s in find_states(name, "weights")}
+        resolved["costs"] = {study.find_state(name, "costs"): cost for name, cost in self.costs.items()}
+        resolved["task_minutes"] = {
             study.find_task(t, "task_minutes"): minutes for t, minutes in self.task_minutes.items()
         }
         keys = self.get_item_labels(study)
-        if both := sorted({keys[state] for state in named["require"]} & {keys[state] for state in named["exclude"]}):
-            raise TaskonomyError(f"{format_truncated_list(both)} cannot be both required and excluded. Choose one.")
-        return self.model_copy(update=named)
+        if conflicts := sorted(
+            {keys[state] for state in resolved["require"]} & {keys[state] for state in resolved["exclude"]}
+        ):
+            raise TaskonomyError(
+                f"{format_truncated_list(conflicts)} cannot be both required and excluded. Choose one."
+            )
+        return self.model_copy(update=resolved)
 
     def get_costs(self, study: Study) -> dict[str, float]:
         """By state, for resolved names. In minutes, a task's states share its scan time equally."""

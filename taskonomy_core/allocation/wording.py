@@ -58,8 +58,8 @@ def describe_constraints(study: Study, scenario: Scenario) -> str:
         " Excess distance is a transfer's distance less that of the target's best model at this set size, its own "
         "included (0 where it has no own model)."
     )
-    listed = "".join(f" {name}: {', '.join(parts)}." for name, parts in groups.items() if parts)
-    return listed + (excess if scenario.minimizes_excess else "")
+    entries = "".join(f" {name}: {', '.join(parts)}." for name, parts in groups.items() if parts)
+    return entries + (excess if scenario.minimizes_excess else "")
 
 
 def describe_change(
@@ -73,7 +73,7 @@ def describe_change(
         return ""
     added, removed = _list_swaps(study, scenario or Scenario(budget=0), before, after)
     earlier = {assignment.target: assignment.sources for assignment in before.assignments}
-    rerouted = sum(earlier.get(a.target, a.sources) != a.sources for a in after.assignments)
+    rerouted = sum(earlier.get(transfer.target, transfer.sources) != transfer.sources for transfer in after.assignments)
     parts = [f"{verb} {join_with_and(names)}" for verb, names in (("added", added), ("removed", removed)) if names]
     parts += [f"new sources for {rerouted} target(s)"] if rerouted else []
     change = f"; {objective_name} {after.objective - before.objective:+.4f}" if objective_name else ""
@@ -82,7 +82,7 @@ def describe_change(
 
 def _list_swaps(study: Study, scenario: Scenario, before: Allocation, after: Allocation) -> tuple[list[str], list[str]]:
     """The labels of the items that `after` adds, and of those that it removes."""
-    earlier, later = (list_item_labels(study, scenario, one.supervised) for one in (before, after))
+    earlier, later = (list_item_labels(study, scenario, solution.supervised) for solution in (before, after))
     return [label for label in later if label not in earlier], [label for label in earlier if label not in later]
 
 
@@ -112,9 +112,11 @@ def describe_gap(allocation: Allocation) -> str:
 
 def tabulate_roles(study: Study, allocation: Allocation) -> pd.DataFrame:
     rows: list[tuple[str, str, tuple[str, ...], float]] = [(s, "supervised", (), np.nan) for s in allocation.supervised]
-    rows += [(a.target, "transfer", tuple(a.sources), a.distance) for a in allocation.assignments]
-    listed = {state for state, *_ in rows}
-    rows += [(state, "not used", (), np.nan) for state in study.state_names if state not in listed]
+    rows += [
+        (transfer.target, "transfer", tuple(transfer.sources), transfer.distance) for transfer in allocation.assignments
+    ]
+    used_states = {state for state, *_ in rows}
+    rows += [(state, "not used", (), np.nan) for state in study.state_names if state not in used_states]
     return pd.DataFrame(rows, columns=["state", "role", "sources", "distance"])
 
 

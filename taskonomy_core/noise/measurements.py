@@ -73,7 +73,7 @@ def describe_unknown_noise(study: Study) -> str:
 def _explain_unknown_noise(study: Study, by_seed: pd.DataFrame, by_subject: np.ndarray | None) -> str:
     """Leaving out one source of noise would narrow the intervals, so any gap in the data withholds them all."""
     training, unknown = study.manifest.training, "so its noise is unknown: any pattern may be noise."
-    again = "Run the same taskonomy precompute command again."
+    rerun_advice = "Run the same taskonomy precompute command again."
     if by_seed.shape[1] < 2:
         advice = "Train again with `seeds=5`" if training else "Add a column named seed"
         return f"This study has one repeat, {unknown} {advice} to find out."
@@ -82,14 +82,14 @@ def _explain_unknown_noise(study: Study, by_seed: pd.DataFrame, by_subject: np.n
             f"{study.format_sources(sources) or kind} → {study.labels[target]} lacks {count} of {by_seed.shape[1]}"
             for (kind, target, sources), count in zip(gaps.index, gaps, strict=True)
         ]
-        advice = again if training else "Add the missing rows, or remove the incomplete seeds."
+        advice = rerun_advice if training else "Add the missing rows, or remove the incomplete seeds."
         return f"This study has transfers that lack repeats ({format_truncated_list(names, 3)}), {unknown} {advice}"
     if training and by_subject is None:
         cause = "is missing, damaged or incomplete, or has only one held-out subject"
-        return f"This study's subject_losses.parquet {cause}, {unknown} {again}"
+        return f"This study's subject_losses.parquet {cause}, {unknown} {rerun_advice}"
     needs_pooled_control = training and training.controls and training.data.fold_count == 1
     if needs_pooled_control and "pooled" not in by_seed.index.get_level_values("kind"):
-        return f"This study's distances.parquet lacks the controls that it was trained with, {unknown} {again}"
+        return f"This study's distances.parquet lacks the controls that it was trained with, {unknown} {rerun_advice}"
     return ""
 
 

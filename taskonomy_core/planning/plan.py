@@ -121,7 +121,7 @@ def compute_plan(study: Study, request: PlanRequest) -> ProtocolPlan:
         _create_plan(planner, status, protocol, by_map, mean),
         gap=gap,
         beats_random=_test_against_random(planner, space, protocol, mean),
-        agreeing_folds=sum(np.array_equal(own, protocol) for own in fold_protocols),
+        agreeing_folds=sum(np.array_equal(fold_protocol, protocol) for fold_protocol in fold_protocols),
         alternatives=_compare_alternatives(planner, protocol, ranking.protocols[1 : 1 + ALTERNATIVE_COUNT]),
     )
 

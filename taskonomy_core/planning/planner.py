@@ -56,7 +56,7 @@ class Planner(Scorer):
         """
         by_map = self.score_protocol(protocol)
         mean = by_map.average(self.weights)
-        if any((own != protocol).any() for own in fold_protocols):
+        if any((fold_protocol != protocol).any() for fold_protocol in fold_protocols):
             nested = self.score_protocols(fold_protocols).average(self.weights)
             if max(nested.value, 0) < mean.value:
                 return by_map.scale(max(float(nested.value / mean.value), 0)), nested

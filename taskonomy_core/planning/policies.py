@@ -89,17 +89,17 @@ def _choose_by_allocation(study: Study, planner: Planner, space: ProtocolSpace) 
 
 def _list_batteries(planner: Planner, space: ProtocolSpace, protocol: np.ndarray) -> np.ndarray:
     """Protocols that fill the minutes with as many states as `protocol` has; a sample where there are too many."""
-    state_counts, listed = np.bincount(planner.battery.state_tasks), space.maximal_protocols
+    state_counts, protocols = np.bincount(planner.battery.state_tasks), space.maximal_protocols
     rng = np.random.default_rng(0)
-    if listed is None:
-        listed = np.array([rng.permutation(protocol) for _ in range(MAX_BATTERY_CANDIDATES)])
-        is_allowed = ((space.lower <= listed) & (listed <= space.upper)).all(axis=1)
-        listed = listed[is_allowed & (space.compute_remaining(listed) >= 0)]
-    listed = listed[(listed > 0) @ state_counts == (protocol > 0) @ state_counts].astype(int)
+    if protocols is None:
+        protocols = np.array([rng.permutation(protocol) for _ in range(MAX_BATTERY_CANDIDATES)])
+        is_allowed = ((space.lower <= protocols) & (protocols <= space.upper)).all(axis=1)
+        protocols = protocols[is_allowed & (space.compute_remaining(protocols) >= 0)]
+    protocols = protocols[(protocols > 0) @ state_counts == (protocol > 0) @ state_counts].astype(int)
     # The criterion ignores run counts, so each set of tasks takes the counts that give its states the most even data.
-    listed = listed[(-np.log(listed.clip(1)) @ state_counts).argsort(kind="stable")]
-    _, first = np.unique(listed > 0, axis=0, return_index=True)
-    return listed[rng.permutation(first)[:MAX_BATTERY_CANDIDATES]]
+    protocols = protocols[(-np.log(protocols.clip(1)) @ state_counts).argsort(kind="stable")]
+    _, first = np.unique(protocols > 0, axis=0, return_index=True)
+    return protocols[rng.permutation(first)[:MAX_BATTERY_CANDIDATES]]
 
 
 def _choose_by_separability(planner: Planner, candidates: np.ndarray, mean_products: np.ndarray) -> np.ndarray:

@@ -62,8 +62,10 @@ class PlanRequest(BaseModel):
             tuple(dict.fromkeys(battery.find_task(name, parameter) for name in names))
             for parameter, names in (("require", self.require), ("exclude", self.exclude))
         )
-        if both := [battery.task_labels[task] for task in require if task in exclude]:
-            raise TaskonomyError(f"{format_truncated_list(both)} cannot be both required and excluded. Choose one.")
+        if conflicts := [battery.task_labels[task] for task in require if task in exclude]:
+            raise TaskonomyError(
+                f"{format_truncated_list(conflicts)} cannot be both required and excluded. Choose one."
+            )
         return self.replace(
             runs=self.runs and resolve_keys(self.runs, "runs"),
             weights=self._resolve_weights(battery),

@@ -48,9 +48,9 @@ class ProtocolSearch:
         return len(protocols) <= MAX_ENUMERATED_PROTOCOLS and work <= MAX_ENUMERATION_WORK
 
     def rank(self, space: ProtocolSpace) -> Ranking:
-        listed = space.maximal_protocols
-        if listed is not None and self.can_enumerate(listed):
-            return Ranking(sorted(listed.astype(int), key=self.evaluate, reverse=True), True)
+        protocols = space.maximal_protocols
+        if protocols is not None and self.can_enumerate(protocols):
+            return Ranking(sorted(protocols.astype(int), key=self.evaluate, reverse=True), True)
         best = _maximize_greedily(space, self._create_state(space))
         while True:
             candidates = {state.protocol.tobytes(): state for state in (best, *_list_exchanges(space, best))}
@@ -67,37 +67,37 @@ class ProtocolSearch:
         greedy = [state.protocol for state in _fill_greedily(space, self._create_state(space))]
         if space.protocols is None or not self.can_enumerate(space.protocols):
             return Ranking(greedy, False)
-        listed = space.protocols.astype(int)
-        minutes = (listed @ space.run_minutes).round(6)
-        values = self._evaluate_undominated(space, listed, minutes, greedy)
+        protocols = space.protocols.astype(int)
+        minutes = (protocols @ space.run_minutes).round(6)
+        values = self._evaluate_undominated(space, protocols, minutes, greedy)
         order = np.lexsort([-values, minutes])
         records = np.maximum.accumulate(values[order])
-        return Ranking(list(listed[order[np.diff(records, prepend=-np.inf) > 0]]), True)
+        return Ranking(list(protocols[order[np.diff(records, prepend=-np.inf) > 0]]), True)
 
     def _evaluate_undominated(
-        self, space: ProtocolSpace, listed: np.ndarray, minutes: np.ndarray, seeds: list[np.ndarray]
+        self, space: ProtocolSpace, protocols: np.ndarray, minutes: np.ndarray, seeds: list[np.ndarray]
     ) -> np.ndarray:
-        """The objectives of `listed`, the whole grid of run counts; -inf where one that is no longer must be better.
+        """The objectives of `protocols`, the whole grid of run counts; -inf where one that is no longer must be better.
 
         A further run never lowers the objective, so each protocol is bounded by those with one more run.
         """
         strides = np.append(np.cumprod((space.upper - space.lower + 1)[:0:-1])[::-1], 1)
-        values, bounds = np.full(len(listed), -np.inf), np.full(len(listed), np.inf)
+        values, bounds = np.full(len(protocols), -np.inf), np.full(len(protocols), np.inf)
         values[(seeds - space.lower) @ strides] = list(map(self.evaluate, seeds))
-        order, run_counts = minutes.argsort(kind="stable"), listed.sum(axis=1)
+        order, run_counts = minutes.argsort(kind="stable"), protocols.sum(axis=1)
         ends = np.searchsorted(minutes[order], minutes, side="right") - 1
         for run_count in np.unique(run_counts)[::-1]:
             rows = np.flatnonzero(run_counts == run_count)
-            supersets = rows[:, None] + strides * (listed[rows] < space.upper)
+            supersets = rows[:, None] + strides * (protocols[rows] < space.upper)
             bounds[rows] = bounds[supersets].min(axis=1)
             rows = rows[bounds[rows] >= np.maximum.accumulate(values[order])[ends[rows]]]
-            values[rows] = bounds[rows] = list(map(self.evaluate, listed[rows]))
+            values[rows] = bounds[rows] = list(map(self.evaluate, protocols[rows]))
         return values
 
     def _create_state(self, space: ProtocolSpace) -> ProtocolState:
         """With the required runs."""
         state = ProtocolState.create(self.battery, self.posterior, self.loadings, space.upper.max())
-        for task in np.arange(len(space.lower)).repeat(space.lower):
+        for task in np.arange(len(space.lower)).repeat(space.lower).tolist():
             state = state.change_runs(task, 1)
         return state
 

@@ -32,15 +32,15 @@ class ProtocolSpace:
     @cached_property
     def protocols(self) -> np.ndarray | None:
         """(protocols, tasks): all that fit, or None if there are more than `MAX_LISTED_PROTOCOLS`."""
-        listed, remaining = self.lower[None].astype(np.int8), self.compute_remaining(self.lower[None])
+        protocols, remaining = self.lower[None].astype(np.int8), self.compute_remaining(self.lower[None])
         for task, minutes in enumerate(self.run_minutes):
             extra_minutes = minutes * np.arange(self.upper[task] - self.lower[task] + 1)
             rows, extra_runs = np.nonzero(remaining[:, None] >= extra_minutes)
             if len(rows) > MAX_LISTED_PROTOCOLS:
                 return None
-            listed, remaining = listed[rows], remaining[rows] - extra_minutes[extra_runs]
-            listed[:, task] += extra_runs.astype(np.int8)
-        return listed
+            protocols, remaining = protocols[rows], remaining[rows] - extra_minutes[extra_runs]
+            protocols[:, task] += extra_runs.astype(np.int8)
+        return protocols
 
     @cached_property
     def maximal_protocols(self) -> np.ndarray | None:

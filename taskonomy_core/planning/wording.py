@@ -55,9 +55,13 @@ def describe_choice(study: Study, request: PlanRequest, plan: ProtocolPlan) -> s
 def describe_mean_recovery(plan: ProtocolPlan) -> str:
     if plan.recovery is None:
         return ""
-    counted = [target for target in plan.targets if target.recovery is not None and target.weight]
-    weighted = "weighted " * (len({target.weight for target in counted}) > 1)
-    scope = f" in {counted[0].label}" if len(counted) == 1 else f", as a {weighted}mean over {len(counted)} maps"
+    weighted_targets = [target for target in plan.targets if target.recovery is not None and target.weight]
+    weighted = "weighted " * (len({target.weight for target in weighted_targets}) > 1)
+    scope = (
+        f" in {weighted_targets[0].label}"
+        if len(weighted_targets) == 1
+        else f", as a {weighted}mean over {len(weighted_targets)} maps"
+    )
     return (
         f"It recovers {format_interval(plan.recovery, plan.low, plan.high)} of the individual differences{scope}; "
         f"the full battery of {plan.full_minutes:.1f} minutes recovers {plan.full_battery:.0%}."

@@ -108,7 +108,7 @@ def describe_reliability(study: Study) -> str:
     return f"Over {seeds} repeats, the agreement between repeats is {' and '.join(parts)}.{caveat}"
 
 
-def _describe_more_seeds(more: float) -> str:
-    if not more <= MAX_SUGGESTED_SEEDS:
+def _describe_more_seeds(seed_count: float) -> str:
+    if not seed_count <= MAX_SUGGESTED_SEEDS:
         return " (the repeats barely agree, and no practical number would)"
-    return f" ({more:.0f} more repeat(s) would reach {TARGET_RELIABILITY})" if more else ""
+    return f" ({seed_count:.0f} more repeat(s) would reach {TARGET_RELIABILITY})" if seed_count else ""

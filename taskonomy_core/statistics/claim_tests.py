@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+lazy from scipy import stats
 
 from taskonomy_core.allocation import Scenario
 from taskonomy_core.allocation.problem import build_problem

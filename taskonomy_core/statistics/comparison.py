@@ -39,20 +39,22 @@ def compare(first: Study, second: Study) -> pd.DataFrame:
 
 def compute_agreement(first: Study, second: Study) -> pd.DataFrame:
     """For studies with the same transfers."""
-    both = join_affinities(first, second)
+    joined = join_affinities(first, second)
     rows = []
-    for name, cells in ((SINGLE_SOURCES, both[both["size"] == 1]), (ALL_SETS, both[both["size"] > 1])):
+    for name, cells in ((SINGLE_SOURCES, joined[joined["size"] == 1]), (ALL_SETS, joined[joined["size"] > 1])):
         if len(cells) > 2:
             own = [get_reliability(study, name) for study in (first, second)]
             correlation = cells[["first", "second"]].corr("spearman").iloc[0, 1]
-            what = f"Affinities: {name.lower()}"
-            rows.append((what, "Spearman correlation", len(cells), correlation, 0.0, *own, math.sqrt(math.prod(own))))
-    for what, overlaps in (
+            quantity = f"Affinities: {name.lower()}"
+            rows.append(
+                (quantity, "Spearman correlation", len(cells), correlation, 0.0, *own, math.sqrt(math.prod(own)))
+            )
+    for quantity, overlaps in (
         ("Pools", _compute_pool_overlaps(first, second)),
         ("Allocations", _compute_grid_overlaps(first, second)),
     ):
         if overlaps:
-            rows.append((what, "Share in common", len(overlaps), *np.mean(overlaps, axis=0), *[math.nan] * 3))
+            rows.append((quantity, "Share in common", len(overlaps), *np.mean(overlaps, axis=0), *[math.nan] * 3))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -71,13 +73,13 @@ def restrict_to_common(first: Study, second: Study) -> tuple[Study, Study]:
 
     def restrict(study: Study) -> Study:
         rows = study.distances[study.distances["kind"] == "transfer"]
-        kept = [
+        is_shared = [
             (t, tuple(sorted(sources))) in shared for t, sources in zip(rows["target"], rows["sources"], strict=True)
         ]
-        listed = first.states[first.states["state"].isin(states)].reset_index(drop=True)
+        shared_states = first.states[first.states["state"].isin(states)].reset_index(drop=True)
         # Only the agreement between repeats is taken from it, which needs none of a trained study's other tables.
         manifest = study.manifest.model_copy(update={"training": None})
-        return replace(study, manifest=manifest, states=listed, distances=rows[kept], extras={})
+        return replace(study, manifest=manifest, states=shared_states, distances=rows[is_shared], extras={})
 
     return restrict(first), restrict(second)
 
@@ -104,15 +106,15 @@ def _compute_pool_overlaps(first: Study, second: Study) -> list[tuple[float, flo
     singles = first.transfers.assign(other=second.transfers["distance"]).query("size == 1")
     overlaps = []
     for _, rows in singles.groupby("target"):
-        one, other = (set(rows.nsmallest(POOL_SIZE, column)["sources"]) for column in ("distance", "other"))
-        overlaps += [_compute_overlap(one, other, len(rows))] if len(rows) > POOL_SIZE else []
+        left, right = (set(rows.nsmallest(POOL_SIZE, column)["sources"]) for column in ("distance", "other"))
+        overlaps += [_compute_overlap(left, right, len(rows))] if len(rows) > POOL_SIZE else []
     return overlaps
 
 
 def _compute_grid_overlaps(first: Study, second: Study) -> list[tuple[float, float]]:
     solutions = zip(*(solve_grid(study, Scenario(budget=0)).values() for study in (first, second)), strict=True)
     return [
-        _compute_overlap(set(one.supervised), set(other.supervised), len(first.state_names))
-        for one, other in solutions
-        if one.supervised and other.supervised
+        _compute_overlap(set(left.supervised), set(right.supervised), len(first.state_names))
+        for left, right in solutions
+        if left.supervised and right.supervised
     ]

@@ -33,13 +33,13 @@ def controls(study: Study) -> pd.DataFrame:
         zero, the real sources do better.
     """
     study.require_learned()
-    found = compute_measurements(study)
-    models = found.models.assign(distance=found.estimates.values)
+    measurements = compute_measurements(study)
+    models = measurements.models.assign(distance=measurements.estimates.values)
     contrasts: dict[str, dict[str, pd.Series]] = {}
     for target, rows in models.groupby("target", sort=False):
-        for name, control, real in _list_contrasts(rows):
-            if control and real:
-                weights = pd.concat([pd.Series(1 / len(control), control), pd.Series(-1 / len(real), real)])
+        for name, control, reference in _list_contrasts(rows):
+            if control and reference:
+                weights = pd.concat([pd.Series(1 / len(control), control), pd.Series(-1 / len(reference), reference)])
                 contrasts.setdefault(name, {})[str(target)] = weights
     if not contrasts:
         advice = " Training with `controls=True` adds them." if study.manifest.training else ""
@@ -47,7 +47,7 @@ def controls(study: Study) -> pd.DataFrame:
     tables = []
     for name, by_target in contrasts.items():
         matrix = pd.DataFrame(by_target).fillna(0)
-        estimates = found.estimates.take(matrix.index.to_numpy()).combine(matrix.to_numpy().T)
+        estimates = measurements.estimates.take(matrix.index.to_numpy()).combine(matrix.to_numpy().T)
         overall = estimates.combine(np.full((1, len(by_target)), 1 / len(by_target)))
         tables += [overall.test().assign(control=name, target=ALL_TARGETS)]
         tables += [estimates.test().assign(control=name, target=list(by_target))]

@@ -63,11 +63,11 @@ def estimate_extra_errors(study: Study, allocation: Allocation) -> pd.DataFrame:
 
 
 def compute_extra_errors(study: Study, allocation: Allocation) -> ExtraErrors:
-    transfers, targets = get_transfer_estimates(study), [one.target for one in allocation.assignments]
+    keys = [(assignment.target, tuple(assignment.sources)) for assignment in allocation.assignments]
+    transfers, targets = get_transfer_estimates(study), [target for target, _ in keys]
     references = find_references(study, targets, transfers.values, allocation.max_sources, allocation.exact)
     if not (references.distances > 0).all():
         raise UnavailableError("Extra error in percent needs each target's own distance, on the table's diagonal.")
-    keys = [(one.target, tuple(one.sources)) for one in allocation.assignments]
     index, is_transfer = compute_measurements(study).index, references.rows >= 0
     rows = [index["transfer", *key] for key in keys]
     excess = transfers.map(lambda values: values[:, rows] - is_transfer * values[:, references.rows])
@@ -101,11 +101,7 @@ def trace_minutes_curve(
         below the line from the first choice to the last: beyond it, a minute gains less than the average minute does.
         ``attrs["is_complete"]`` is false where finding all would take over 200 solves, or a solve ended unproven.
     """
-    return compute_minutes_curve(study, create_scenario(study, None, max_sources, minutes, **options))
-
-
-def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
-    result = find_minutes_curve(study, scenario)
+    result = find_minutes_curve(study, create_scenario(study, None, max_sources, minutes, **options))
     table = result.table.copy(deep=False)
     table.attrs["is_complete"] = result.is_complete
     return table
@@ -115,7 +111,11 @@ def compute_minutes_curve(study: Study, scenario: Scenario) -> pd.DataFrame:
 def find_minutes_curve(study: Study, scenario: Scenario) -> MinutesCurve:
     base = build_problem(study, scenario)
     scale, (allocations, is_complete) = get_percent_scale(base), _trace_frontier(base)
-    rows = [(one.spent, tuple(one.tasks), scale * one.objective) for one in allocations if one.objective is not None]
+    rows = [
+        (solution.spent, tuple(solution.tasks), scale * solution.objective)
+        for solution in allocations
+        if solution.objective is not None
+    ]
     if not rows:
         raise UnavailableError("No number of minutes has a solution under these constraints.")
     table = pd.DataFrame(rows, columns=["minutes", "tasks", "extra_error"]).sort_values(["minutes", "extra_error"])
@@ -136,9 +136,9 @@ def _trace_frontier(base: Problem) -> tuple[list[Allocation], bool]:
     budgets = sorted({*list_curve_budgets(base.study, base.scenario), base.scenario.budget})
     while budgets and len(solved) + len(budgets) <= MAX_CURVE_SOLVES:
         solved |= zip(budgets, create_allocations(list(map(base.with_budget, budgets))), strict=True)
-        if any(one.status == "feasible" for one in solved.values()):
+        if any(solution.status == "feasible" for solution in solved.values()):
             break
-        covered = [(one.spent or 0, budget) for budget, one in solved.items()]
+        covered = [(solution.spent or 0, budget) for budget, solution in solved.items()]
         below = {spent * (1 - MINUTES_RESOLUTION) for spent, _ in covered}
         budgets = sorted(budget for budget in below if budget and not any(a <= budget <= b for a, b in covered))
     return list(solved.values()), not budgets

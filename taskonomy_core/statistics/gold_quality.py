@@ -39,15 +39,17 @@ def compare_with_baselines(study: Study) -> pd.DataFrame:
     if study.get_mean_distances("zero").empty:
         advice = " Train it again with this release to add them." if study.manifest.training else ""
         raise UnavailableError(f"This study has no baselines.{advice}")
-    found = compute_measurements(study)
-    models = found.models[found.models["kind"].isin(MODEL_TITLES) & (found.models["size"] < 2)]
+    measurements = compute_measurements(study)
+    models = measurements.models[measurements.models["kind"].isin(MODEL_TITLES) & (measurements.models["size"] < 2)]
     rows = study.distances[study.distances["sources"].map(len) < 2]
     losses = rows.groupby(["kind", "target"])["loss"].mean()
     tables = []
     for kind in (kind for kind in MODEL_TITLES if kind in losses):
         members = pd.get_dummies(models.loc[models["kind"] == kind, "target"], dtype=float)
         weights = (members / members.sum()).to_numpy().T
-        estimates = found.estimates.take(members.index.to_numpy()).combine(np.vstack([weights.mean(axis=0), weights]))
+        estimates = measurements.estimates.take(members.index.to_numpy()).combine(
+            np.vstack([weights.mean(axis=0), weights])
+        )
         by_target = losses[kind][members.columns]
         columns = {"kind": kind, "target": [ALL_TARGETS, *members.columns], "loss": [by_target.mean(), *by_target]}
         tables.append(estimates.to_frame().assign(**columns))

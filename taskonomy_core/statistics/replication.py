@@ -1,4 +1,4 @@
-"""Whether a study's answers hold in other subjects: the single sources of two disjoint halves, side by side."""
+"""Whether a study's answers hold in other subjects: the single sources of two disjoint halves, compared."""
 
 from dataclasses import replace
 from typing import Unpack
@@ -55,11 +55,11 @@ def compare_halves(study: Study) -> pd.DataFrame:
         A row per transfer: first, second, p and replicates. The last two are missing where the noise is unknown.
     """
     first, second = map(intervals, get_halves(study))
-    both = first.merge(second, on=["target", "sources"], suffixes=("", "_second"))
-    same_sign = both["affinity"] * both["affinity_second"] > 0
-    p = both[["p", "p_second"]].max(axis=1, skipna=False)
+    joined = first.merge(second, on=["target", "sources"], suffixes=("", "_second"))
+    same_sign = joined["affinity"] * joined["affinity_second"] > 0
+    p = joined[["p", "p_second"]].max(axis=1, skipna=False)
     p = p.where(same_sign | p.isna(), 1.0)
-    table = both[["target", "sources"]].assign(first=both["affinity"], second=both["affinity_second"])
+    table = joined[["target", "sources"]].assign(first=joined["affinity"], second=joined["affinity_second"])
     return table.assign(p=p, replicates=find_discoveries(p))
 
 

@@ -61,11 +61,7 @@ def stability(
         chosen_share_as_source if all targets were equally hard.
         ``attrs["regrets"]`` holds what the study's own solution loses against each resample's best.
     """
-    return compute_stability(study, create_scenario(study, budget, max_sources, **options))
-
-
-def compute_stability(study: Study, scenario: Scenario) -> pd.DataFrame:
-    result = resample_allocations(study, scenario)
+    result = resample_allocations(study, create_scenario(study, budget, max_sources, **options))
     table = result.table.copy(deep=False)
     table.attrs["regrets"] = list(result.regrets)
     return table
@@ -118,11 +114,7 @@ def policies(
     """
     if budget is None and options.get("minutes") is None:
         budget = 0
-    return compute_policies(study, create_scenario(study, budget, max_sources, **options))
-
-
-def compute_policies(study: Study, scenario: Scenario) -> pd.DataFrame:
-    result = score_policies(study, scenario)
+    result = score_policies(study, create_scenario(study, budget, max_sources, **options))
     table = result.table.copy(deep=False)
     table.attrs["halves"] = result.halves
     return table

@@ -109,9 +109,9 @@ def _check_models(table: pd.DataFrame, training: Training, expected_counts: dict
     _require(len(set(keys)) == len(keys) == len(models) * len(seeds), "its repeats do not hold the same models")
     counts = Counter((kind, target) for kind, target, _ in models)
     for kind in sorted({kind for kind, _ in counts} | expected_counts.keys()):
-        found = {target: counts[kind, target] for target in training.data.windows_found}
-        expected = expected_counts.get(kind, max(found.values()))
-        for target, count in found.items():
+        actual_counts = {target: counts[kind, target] for target in training.data.windows_found}
+        expected = expected_counts.get(kind, max(actual_counts.values()))
+        for target, count in actual_counts.items():
             _require(count == expected, f"it has {count} models of kind {kind} for {target}, where {expected} belong")
     gold = table["loss"].where(table["kind"] == "gold").groupby([table["seed"], table["target"]]).transform("max")
     _require(

@@ -5,7 +5,7 @@ from taskonomy_core.text import format_count
 
 
 def list_manifest_facts(manifest: Manifest) -> dict[str, str]:
-    facts = {}
+    facts: dict[str, str] = {}
     if training := manifest.training:
         facts |= {
             "Subjects": f"{training.data.participant_count:,} ({describe_split(training)})",

@@ -73,12 +73,12 @@ def _check_size(row_count: int, cell_count: int, name: str) -> None:
 
 
 def _collect_rows(rows: Iterable[Row], name: str) -> list[Row]:
-    kept, cell_count = [], 0
+    collected_rows, cell_count = [], 0
     for row in rows:
-        kept.append(row)
+        collected_rows.append(row)
         cell_count += len(row[1])
-        _check_size(len(kept), cell_count, name)
-    return kept
+        _check_size(len(collected_rows), cell_count, name)
+    return collected_rows
 
 
 def _format_cell(value: object) -> str:
@@ -137,8 +137,8 @@ def _fill_merged_cells(rows: list[Row], sheet: Any) -> list[Row]:
     """A cell that is merged over several rows gives each its value. Merged over columns, it is a caption."""
     with sheet._get_source() as source:  # openpyxl's read-only mode does not list merged ranges
         last_lines = {
-            (int(first), openpyxl.utils.column_index_from_string(letters.decode()) - 1): int(last)
-            for letters, first, last in _MERGED_RANGE.findall(source.read())
+            (int(first), openpyxl.utils.column_index_from_string(column_letters.decode()) - 1): int(last)
+            for column_letters, first, last in _MERGED_RANGE.findall(source.read())
         }
     merged: dict[int, tuple[int, str]] = {}
     for line, cells in rows if last_lines else ():
@@ -157,10 +157,10 @@ def _read_workbook(content: bytes, name: str) -> dict[str, list[Row]]:
         for sheet in openpyxl.load_workbook(BytesIO(content), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some writers state a wrong size, and read-only mode would trust it
             rows = ((line, list(map(_format_cell, values))) for line, values in enumerate(sheet.values, start=1))
-            filled = _collect_rows((row for row in rows if any(row[1])), name)
+            nonempty_rows = _collect_rows((row for row in rows if any(row[1])), name)
             # A workbook stores no empty cell at a row's end.
-            width = max((len(cells) for _, cells in filled), default=0)
-            padded = ((line, cells + [""] * (width - len(cells))) for line, cells in filled)
+            width = max((len(cells) for _, cells in nonempty_rows), default=0)
+            padded = ((line, cells + [""] * (width - len(cells))) for line, cells in nonempty_rows)
             sheets[sheet.title] = _fill_merged_cells(_collect_rows(padded, name), sheet)
         return sheets
     except TaskonomyError:

@@ -121,8 +121,8 @@ def _unify_spellings(entries: list[Entry], members: dict[str, list[str]]) -> tup
     for entry in entries:
         tasks = [entry.target, *members[entry.sources]]
         counts.update(tasks)
-        spelled = {normalize_name(task): task for task in tasks}
-        distinct.update(normalize_name(task) for task in tasks if spelled[normalize_name(task)] != task)
+        tasks_by_key = {normalize_name(task): task for task in tasks}
+        distinct.update(normalize_name(task) for task in tasks if tasks_by_key[normalize_name(task)] != task)
     # A matrix's diagonal pairs each row name with its column name, which proves nothing.
     as_both = {entry.target for entry in entries} & {task for entry in entries for task in members[entry.sources]}
     most_common = {normalize_name(task): task for task, _ in reversed(counts.most_common())}
@@ -130,7 +130,7 @@ def _unify_spellings(entries: list[Entry], members: dict[str, list[str]]) -> tup
         task: task if normalize_name(task) in distinct and task in as_both else most_common[normalize_name(task)]
         for task in counts
     }
-    respelled = [f"{task} as {usual}" for task, usual in spelling.items() if task != usual]
+    respelled = [f"{task} as {canonical_name}" for task, canonical_name in spelling.items() if task != canonical_name]
     return spelling.__getitem__, [f"Read {format_truncated_list(respelled)}."] if respelled else []
 
 
@@ -145,7 +145,7 @@ def _select_transfers(
     repeats = [entry for entry in entries if entry.seed not in summary_seeds]
     seeds = {seed: number for number, seed in enumerate(dict.fromkeys(entry.seed for entry in repeats))}
     margins = find_margins(repeats) if repeats else set()
-    kept: dict[Transfer, Entry] = {}
+    selected: dict[Transfer, Entry] = {}
     omitted: dict[str, list[int]] = defaultdict(list)
     if summary_seeds:
         reason = f"whose seed is a summary, not a repeat ({format_truncated_list(map(repr, sorted(summary_seeds)))})"
@@ -173,22 +173,22 @@ def _select_transfers(
             raise TaskonomyError(
                 f"{name}, line {entry.line}: found {entry.value:g}. Leave out transfers that are impossible."
             )
-        elif key in kept and kept[key].value == entry.value:
+        elif key in selected and selected[key].value == entry.value:
             omitted["repeated"].append(entry.line)
-        elif key in kept:
+        elif key in selected:
             raise TaskonomyError(
-                f"{name}, lines {kept[key].line} and {entry.line}: {entry.sources} to {target} has two values, "
-                f"{kept[key].value:g} and {entry.value:g}. Keep one, or tell repeats apart in a column named seed."
+                f"{name}, lines {selected[key].line} and {entry.line}: {entry.sources} to {target} has two values, "
+                f"{selected[key].value:g} and {entry.value:g}. Keep one, or tell repeats apart in a column named seed."
             )
         else:
-            kept[key] = entry
-    targets = {target for _, target, sources in kept if sources}
-    for key in [key for key in kept if key[1] not in targets]:
-        omitted["on the diagonal of a task that no transfer leads to"].append(kept.pop(key).line)
+            selected[key] = entry
+    targets = {target for _, target, sources in selected if sources}
+    for key in [key for key in selected if key[1] not in targets]:
+        omitted["on the diagonal of a task that no transfer leads to"].append(selected.pop(key).line)
     notes += [
         f"Left out {len(lines):,} transfer(s) {reason}: line {format_truncated_list(dict.fromkeys(lines))}."
         for reason, lines in omitted.items()
     ]
-    if not kept:
+    if not selected:
         raise TaskonomyError(" ".join([f"{name} holds no transfer from one task to another.", *notes]))
-    return kept
+    return selected

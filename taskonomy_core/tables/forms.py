@@ -55,21 +55,21 @@ def check_task_count(count: int, name: str) -> None:
         raise TaskonomyError(f"{name} has {count:,} tasks, and the limit is {MAX_TASKS:,}. Keep fewer.")
 
 
-def is_caption_row(rows: list[Row], found: NamedHeader) -> bool:
+def is_caption_row(rows: list[Row], header_match: NamedHeader) -> bool:
     """Whether `Target` and `Source` stand alone above a matrix's column names, and so are no long table's header."""
-    captions, *following = ([cell for cell in cells if cell] for _, cells in rows[found.row_index :][:3])
+    captions, *following = ([cell for cell in cells if cell] for _, cells in rows[header_match.row_index :][:3])
     return (
         len(captions) == len(following) == 2 and all(map(is_text, following[0])) and any(map(is_number, following[1]))
     )
 
 
-def read_long(rows: list[Row], found: NamedHeader, name: str, values: Values | None) -> ParsedTable:
-    (header_line, header), columns = rows[found.row_index], found.columns
-    for meaning, spellings in HEADINGS.items():
+def read_long(rows: list[Row], header_match: NamedHeader, name: str, values: Values | None) -> ParsedTable:
+    (header_line, header), columns = rows[header_match.row_index], header_match.columns
+    for column_role, spellings in HEADINGS.items():
         if sum(normalize_heading(cell) in spellings for cell in header) > 1:
-            raise TaskonomyError(f"{name}, line {header_line}: two columns could be the {meaning}. Remove one.")
+            raise TaskonomyError(f"{name}, line {header_line}: two columns could be the {column_role}. Remove one.")
     value_column, values = _find_value_column(header, columns, name, values)
-    body = [(line, cells) for line, cells in rows[found.row_index + 1 :] if cells != header]
+    body = [(line, cells) for line, cells in rows[header_match.row_index + 1 :] if cells != header]
     _require_width(body, len(header), name)
 
     def get_column(index: int | None) -> list[str]:
@@ -98,10 +98,10 @@ def _find_value_column(
     header: list[str], columns: dict[str, int], name: str, values: Values | None
 ) -> tuple[int, Values]:
     """`values` wins over the column's heading."""
-    senses: list[Values] = ["affinity", "distance"] if values == "affinity" else ["distance", "affinity"]
-    for sense in senses:
-        if sense in columns:
-            return columns[sense], values or sense
+    value_kinds: list[Values] = ["affinity", "distance"] if values == "affinity" else ["distance", "affinity"]
+    for value_kind in value_kinds:
+        if value_kind in columns:
+            return columns[value_kind], values or value_kind
     others = [index for index, cell in enumerate(header) if cell and index not in columns.values()]
     if len(others) != 1:
         raise TaskonomyError(
@@ -111,9 +111,9 @@ def _find_value_column(
     return others[0], values or _raise_ambiguous_values(name, f"the column {header[others[0]]!r}")
 
 
-def _raise_ambiguous_values(name: str, what: str) -> Values:
+def _raise_ambiguous_values(name: str, location: str) -> Values:
     raise AmbiguousTableError(
-        f"{name} does not say whether {what} holds distances (lower is better) or affinities (higher is better). "
+        f"{name} does not say whether {location} holds distances (lower is better) or affinities (higher is better). "
         "Give `values=distance` or `values=affinity`.",
         "values",
     )
@@ -152,41 +152,41 @@ def read_matrix(
     if header[margin].casefold() in row_names or all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body):
         header = [*header[:margin], "", *header[margin:]]  # R writes no corner cell
     column_names = header[margin + 1 :]
-    stated, label = _get_axis(header[margin]), body[0][1][margin:]
+    row_axis, label = _get_axis(header[margin]), body[0][1][margin:]
     if not any(label[1:]) and label[0].casefold() not in map(str.casefold, column_names):
         # A pandas pivot: this row names the rows' axis, and the corner cell names the columns'.
-        stated, body = _get_axis(label[0]) or _OPPOSITE.get(stated), body[1:]
+        row_axis, body = _get_axis(label[0]) or _OPPOSITE.get(row_axis), body[1:]
     left_captions = [cell for _, cells in body for cell in cells[:margin]]
     top_captions = rows[header_index - 1][1][margin + 1 :] if header_index else []
-    stated = (
+    row_axis = (
         _get_caption_axis(left_captions)
-        or stated
+        or row_axis
         or _get_caption_axis(header[:margin])
         or _OPPOSITE.get(_get_caption_axis(top_captions))
     )
     _require_width(body, len(header), name)
     _require_whole_rows(body, header, margin, name)
-    located = [
+    located_cells = [
         (line, cells[margin] or _get_left_name(cells[first_column]), column, cell)
         for line, cells in body
         for column, cell in zip(column_names, cells[margin + 1 :], strict=False)
         if column or cell
     ]
-    numbers = parse_numbers([(line, cell) for line, _, _, cell in located], name, "a number")
+    numbers = parse_numbers([(line, cell) for line, _, _, cell in located_cells], name, "a number")
     entries = [
-        Entry(line, row, column, number) for (line, row, column, _), number in zip(located, numbers, strict=True)
+        Entry(line, row, column, number) for (line, row, column, _), number in zip(located_cells, numbers, strict=True)
     ]
 
     values = values or _raise_ambiguous_values(name, "its matrix")
     by_pair = {(entry.target, entry.sources): entry.value for entry in entries if entry.target != entry.sources}
     symmetric = all(by_pair.get((source, target)) == value for (target, source), value in by_pair.items())
-    if not (direction or stated or symmetric):
+    if not (direction or row_axis or symmetric):
         raise AmbiguousTableError(
             f"{name} does not say whether its rows are targets or sources. Give `rows=targets` or `rows=sources`, "
             "or write `target` or `source` in its corner cell.",
             "rows",
         )
-    direction = direction or stated or "targets"
+    direction = direction or row_axis or "targets"
     if direction == "sources":
         entries = [entry._replace(target=entry.sources, sources=entry.target) for entry in entries]
     description = f"a matrix of {values} values under the header on line {header_line}, with {direction} as rows"

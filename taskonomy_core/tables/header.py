@@ -32,11 +32,13 @@ def find_named_header(rows: list[Row], headings: Headings, required: Sequence[st
     """The first row that holds all of the `required` columns."""
     for row_index, (line, cells) in enumerate(rows[:HEADER_SEARCH_ROWS]):
         keys = list(map(normalize_heading, cells))
-        found = {column: next(filter(keys.__contains__, spellings), "") for column, spellings in headings.items()}
-        if all(found[column] for column in required):
-            if repeated := [key for key in found.values() if key and keys.count(key) > 1]:
+        matched_headings = {
+            column: next(filter(keys.__contains__, spellings), "") for column, spellings in headings.items()
+        }
+        if all(matched_headings[column] for column in required):
+            if repeated := [key for key in matched_headings.values() if key and keys.count(key) > 1]:
                 raise TaskonomyError(f"{name}, line {line}: two columns are named {repeated[0]}. Remove one.")
-            return NamedHeader(row_index, {column: keys.index(key) for column, key in found.items() if key})
+            return NamedHeader(row_index, {column: keys.index(key) for column, key in matched_headings.items() if key})
     return None
 
 
@@ -65,8 +67,8 @@ def get_first_filled(cells: list[str]) -> str:
 
 def _list_labels(cells: list[str]) -> list[str]:
     """A row's name may follow its number, its group or a caption."""
-    filled = list(islice(filter(None, cells), 2))
-    return filled[:1] + [cell for cell in filled[1:] if is_text(cell)]
+    nonempty_cells = list(islice(filter(None, cells), 2))
+    return nonempty_cells[:1] + [cell for cell in nonempty_cells[1:] if is_text(cell)]
 
 
 def is_text(cell: str) -> bool:
@@ -79,11 +81,11 @@ def is_number(cell: str) -> bool:
 
 def _holds_numbers(cells: list[str], has_row_name: bool) -> bool:
     """Without a name, most cells suffice: a first frame with one bad cell must be refused, not taken for a header."""
-    filled = [cell for cell in cells if cell]
+    nonempty_cells = [cell for cell in cells if cell]
     if has_row_name:
-        values = filled[len(_list_labels(cells)) :]
+        values = nonempty_cells[len(_list_labels(cells)) :]
         return len(values) > 1 and not any(map(is_text, values))
-    return 2 * sum(map(is_number, filled)) > len(filled)
+    return 2 * sum(map(is_number, nonempty_cells)) > len(nonempty_cells)
 
 
 def _is_numbered_header(rows: list[list[str]]) -> bool:
