@@ -29,7 +29,7 @@ def measure_command(*arguments: object) -> float:
 
 
 def measure_search(name: str, study: Study) -> list[dict]:
-    """With a tenth, a quarter and a half of the time for all runs; nothing is cached. A move then adds 5% to the minutes."""
+    """With 10%, 25% and 50% of the time for all runs; nothing is cached. A move then adds 5%."""
     total = MAX_RUNS * sum(task.run_minutes for task in study.manifest.activation.tasks.values())
     rows = []
     for share in (0.1, 0.25, 0.5):
