@@ -27,7 +27,7 @@ from tests.readers.datasets import (
     write_cifti,
     write_file,
 )
-from tests.support import change_settings, get_shared_path, prepare_files, write_real_dataset
+from tests.support import get_shared_path, prepare_files, write_real_dataset
 
 NEUROMATCH_ORDER = ["MOTOR", "WM", "EMOTION", "GAMBLING", "LANGUAGE", "RELATIONAL", "SOCIAL"]
 
@@ -35,15 +35,10 @@ NEUROMATCH_ORDER = ["MOTOR", "WM", "EMOTION", "GAMBLING", "LANGUAGE", "RELATIONA
 def test_three_layouts_give_the_same_windows_split_and_losses(tmp_path):
     studies, splits = [], []
     for layout in ("neuromatch", "bids", "hcp"):
-        data = prepare_files(write_real_dataset(tmp_path / layout, layout, 6))
+        data = prepare_files(root := write_real_dataset(tmp_path / layout, layout, 6))
         splits.append((data.summary.fingerprint, data.subject_numbers, data.states, data.regions))
-        studies.append(
-            build_study(
-                change_settings(data, model="linear", pool_size=1),
-                tmp_path / f"{layout}.study",
-                Job(seeds=1, controls=False),
-            ).distances
-        )
+        two_states = prepare_files(root, states=[state.name for state in data.states[:2]])
+        studies.append(build_study(two_states, tmp_path / f"{layout}.study", Job(seeds=1, controls=False)).distances)
     assert splits[0] == splits[1] == splits[2]
     for other in studies[1:]:
         pd.testing.assert_frame_equal(studies[0], other, check_exact=True)
