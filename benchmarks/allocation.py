@@ -53,7 +53,7 @@ def measure_gaps(state_count: int, random_seed: int) -> list[dict]:
     study, rows = load_study(create_large_table(state_count, random_seed=random_seed)), []
     for budget, size in LARGE_CASES:
         seconds, allocation = measure_seconds(allocate, study, budget, size, time_limit_seconds=5)
-        gap_percent = 100 * allocation.gap / allocation.objective
+        gap_percent = 100 * allocation.gap / (allocation.objective or 1)
         rows.append({"budget": budget, "K": size, "seconds": seconds, "gap_percent": gap_percent})
     return rows
 
