@@ -15,10 +15,12 @@ from scipy.signal import lfilter
 from streamlit.web import cli as streamlit
 
 from precompute import settings
+from precompute.models.autoencoder.settings import AutoencoderSettings
 from scripts import write_api_reference
+from taskonomy_core import loading
 from tests.readers import datasets
 from tests.readers.test_layouts import write_hcp, write_run_table
-from tests.support import ROOT, TINY, run_cli
+from tests.support import ROOT, SHIPPED, TINY, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"), reverse=True)]
 
@@ -30,10 +32,17 @@ def list_code_blocks(language):
 
 
 @pytest.fixture
-def downloads(tmp_path, monkeypatch, small_dataset):
+def downloads(tmp_path, monkeypatch, small_dataset, hcp23, working_memory):
     """The files that the docs speak of, with every preset shrunk."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(settings, "PRESETS", dict.fromkeys(settings.PRESETS, TINY.model_dump() | {"pool_size": 1}))
+    for owner in (settings.Settings, AutoencoderSettings):
+        values = TINY.model_dump(include=set(owner.model_fields), exclude_unset=True) | {"pool_size": 1}
+        monkeypatch.setattr(owner, "presets", dict.fromkeys(settings.REPEATS, values))
+    for preset, repeats in settings.REPEATS.items():
+        monkeypatch.setitem(settings.REPEATS, preset, repeats._replace(seeds=min(repeats.seeds, 2)))
+    # One instance of each shipped study, so that the commands share its cached results.
+    shipped, read_study = {SHIPPED / "hcp23": hcp23, SHIPPED / "hcp-wm": working_memory}, loading.read_study
+    monkeypatch.setattr(loading, "read_study", lambda path: shipped.get(path) or read_study(path))
     write_hcp(tmp_path / "hcp", ["Atlas_MSMAll.dtseries"])
     datasets.write_atlas(tmp_path / "glasser.dlabel.nii")
     datasets.write_file(tmp_path / "restricted.csv", "Subject,Family_ID\n01,a\n02,b\n03,c\n04,d\n")
@@ -51,11 +60,11 @@ def test_every_command_runs(downloads, monkeypatch):
     monkeypatch.setattr(streamlit, "main", lambda *_, **__: None)  # the browser tests serve it
     lines = [line for block in list_code_blocks("sh") for line in block.splitlines() if line.startswith("taskonomy ")]
     assert len(lines) > 15
-    for line in lines:
-        arguments = shlex.split(line, comments=True)[1:]
-        # The bundle's own tests draw every image.
-        result = run_cli(*arguments, *["--formats", "csv"] * (arguments[0] == "export" and "--formats" not in line))
-        assert result.exit_code == 0, f"{line}\n{result.stderr}"
+    # The bundle's own tests draw every image.
+    smaller_defaults = {"export": ["--formats", "csv"], "simulate": ["--regions", "12", "--blocks", "2"]}
+    for _, command, *arguments in dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in lines):
+        result = run_cli(command, *smaller_defaults.get(command, []), *arguments)  # the last of an option's values wins
+        assert result.exit_code == 0, f"{command} {arguments}\n{result.stderr}"
 
 
 def create_first_level_models():
@@ -99,7 +108,7 @@ def test_every_python_example_runs(downloads):
     assert names["estimator"].study_.manifest.training.seeds == 2
 
 
-def test_links_lead_somewhere():
+def test_link_targets_exist():
     for page in PAGES:
         for file, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]*))?\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
@@ -122,7 +131,7 @@ def test_the_method_names_real_functions_and_training_names_every_setting():
         for part in name.split("."):
             found = getattr(found, part)
     training = (ROOT / "docs/training.md").read_text("utf-8")
-    assert [name for name in settings.Settings.model_fields if f"`{name}`" not in training] == []
+    assert [name for name in AutoencoderSettings.model_fields if f"`{name}`" not in training] == []
 
 
 def test_the_api_reference_is_current_and_documents_every_parameter():

@@ -161,6 +161,7 @@ def draw_axes(axes: Axes, study: Study, graph: AllocationGraph) -> None:
             rotation_mode="anchor",
             ha=side,
             va="center",
+            size=7,
             weight=weight,
             in_layout=False,
         )

@@ -33,7 +33,13 @@ from taskonomy_core.plotting.plotly_tools import (
 )
 from taskonomy_core.statistics.control_contrasts import ALL_TARGETS
 from taskonomy_core.study import Study
-lazy from taskonomy_core.plotting.matplotlib_tools import DOUBLE_COLUMN_MM, MM_PER_INCH, create_page, get_footer_mm
+lazy from taskonomy_core.plotting.matplotlib_tools import (
+    DOUBLE_COLUMN_MM,
+    GRID_STYLE,
+    MM_PER_INCH,
+    create_page,
+    get_footer_mm,
+)
 
 FILLED = "Lines are 95% intervals; filled points can be told from zero, with false discoveries held to 5%."
 TITLE_CHARACTERS = 90  # across all panels
@@ -157,7 +163,8 @@ def _draw_panels(panels: list[Axes], data: ForestPlot) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(2 if len(panels) > 3 else 5))
         axes.tick_params(left=False)
         axes.tick_params("x", labelsize=6 if len(panels) > 3 else 7)
-        axes.grid(axis="y")
+        axes.grid(axis="y", **GRID_STYLE)
+        axes.set_axisbelow(True)
     panels[0].set_yticks(range(len(data.labels)), data.labels)
     if len(panels) == 1:
         panels[0].set_xlabel(data.axis_title)

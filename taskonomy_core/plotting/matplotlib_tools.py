@@ -41,6 +41,16 @@ NOTEBOOK_DOTS_PER_INCH = 130
 DEFAULT_FONT = "DejaVu Sans"
 MAX_VECTOR_CELLS = 5000
 PROVENANCE_STYLE: dict[str, Any] = {"size": 5.5, "color": "#555555"}
+GRID_STYLE: dict[str, Any] = {"color": "#E4E4E4", "linewidth": 0.4}
+AXES_LEGEND_STYLE: dict[str, Any] = {
+    "loc": "lower center",
+    "bbox_to_anchor": (0.5, 1),
+    "ncols": 2,
+    "frameon": False,
+    "fontsize": 7,
+    "handletextpad": 0.2,
+    "columnspacing": 1,
+}
 
 STYLE: dict[Any, Any] = {
     "font.size": 7,
@@ -54,8 +64,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "grid.color": "#E4E4E4",
-    "grid.linewidth": 0.4,
+    **{f"grid.{name}": value for name, value in GRID_STYLE.items()},
     "xtick.major.width": 0.5,
     "ytick.major.width": 0.5,
     "xtick.major.size": 2,
@@ -212,11 +221,10 @@ def draw_legend(
     axes: Axes, handles: Sequence[Artist], labels: Sequence[str], column_count: int, marker_scale: float = 1
 ) -> None:
     """Above the page or, in a user's figure, above `axes`."""
-    style: dict[str, Any] = {"ncols": column_count, "markerscale": marker_scale}
     if isinstance(axes.figure, PrintFigure):
-        axes.figure.legend(handles, labels, loc="outside upper center", **style)
+        axes.figure.legend(handles, labels, loc="outside upper center", ncols=column_count, markerscale=marker_scale)
     else:
-        axes.legend(handles, labels, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize=7, **style)
+        axes.legend(handles, labels, markerscale=marker_scale, **AXES_LEGEND_STYLE)
 
 
 def draw_paradigm_legend(axes: Axes, study: Study) -> None:

@@ -106,7 +106,7 @@ def decode_arrays(value):
 
 @pytest.mark.parametrize("name", FIGURES)
 def test_skipping_validation_changes_no_chart(name, hcp23, working_memory):
-    data, drawing = create_view(hcp23).compute_figure(name, hcp23, working_memory), FIGURES[name].drawing
+    data, drawing = create_view(hcp23, budget=5).compute_figure(name, hcp23, working_memory), FIGURES[name].drawing
     figures = drawing.draw_plotly(hcp23, data), draw_figure(hcp23, data, drawing, "plotly")
     actual, expected = (
         json.loads(figure.to_json(), object_hook=decode_arrays, parse_float=lambda text: round(float(text), 9))
