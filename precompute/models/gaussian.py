@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
+lazy from scipy import linalg
 
 from precompute.masking.loss import Prediction, sum_squared_errors
 from precompute.masking.masks import Masks
