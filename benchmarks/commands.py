@@ -16,10 +16,6 @@ from taskonomy_core import allocate, load_study, statistics
 from tests.browser import TASKONOMY
 
 SIZES = {"usual": "", "subjects": "--subjects 200", "regions": "--regions 600", "states": "--states 90"}
-RELEASED_FIGURES = (  # those of 0.2.0, for a comparison with it
-    "fig2a,fig2b,fig2c,fig2d,fig3a,fig3b,fig4a,fig4b,fig4c,extra-errors,minutes,similarity,replication,baselines,"
-    "reliability,controls,subsets,predictions,contributions,stability,policies,claims"
-)
 COMMANDS = [
     "--help",
     *(line for name, size in SIZES.items() for line in (f"simulate {name} {size}", f"inspect {name}")),
@@ -32,7 +28,6 @@ COMMANDS = [
     "plan hcp23 --minutes 30",
     "compare hcp-wm hcp23",
     *(f"export {study} --out bundle.zip" for study in ("hcp-wm", "hcp23", "large.csv")),
-    f"export hcp23 --out bundle.zip --figures {RELEASED_FIGURES}",
 ]
 CALLS = {
     "allocate": lambda study: allocate(study, len(study.state_names) // 3, 2),

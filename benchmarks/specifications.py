@@ -58,7 +58,7 @@ SPECIFICATIONS = [
         "paper-small",
         DEFAULT_PREPROCESSING,
     ),
-    Specification("Paper's procedure", "the paper-small preset", "paper-procedure", "paper-small"),
+    Specification("Paper's procedure", "the study hcp23-paper", "hcp23-paper", "paper-small"),
     Specification(
         "Design null",
         "the paper's procedure on task-free signals with the real scan design, so a finding that holds here is no "

@@ -46,9 +46,11 @@ def _get_version(file: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-@cached(
-    LRUCache(CACHE_BYTES, getsizeof=lambda arrays: sum(a.nbytes for a in arrays.values()) + 1), lock=threading.Lock()
-)
+def _count_bytes(arrays: dict[str, np.ndarray]) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+@cached(LRUCache(CACHE_BYTES, getsizeof=_count_bytes), lock=threading.Lock())
 def _load_arrays(file: Path, _version: tuple[int, ...]) -> dict[str, np.ndarray]:
     """Every target reads every source, and parsing a small model's file takes as long as adapting it."""
     with np.load(file) as archive:
