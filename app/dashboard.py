@@ -85,8 +85,9 @@ def _show_page(path: str, session: Session) -> None:
     manifest = session.study.manifest
     with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
         st.header("Cognitive Taskonomy" if title == "Home" else title, anchor=False, width="content")
-        generated = manifest.provenance in ("surrogate", "simulated")
-        st.badge(manifest.provenance_note, color="orange" if generated else "blue")
+        has_caveat = manifest.provenance in ("surrogate", "simulated") or manifest.design_note
+        with st.container(key="provenance", width="content"):
+            st.badge(manifest.provenance_note, color="orange" if has_caveat else "blue")
     # One container whatever it holds, so that a message does not shift the page and redraw its figures.
     with st.container():
         for message in session.pop_messages():

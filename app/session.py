@@ -51,10 +51,10 @@ class Session:
             return self.add_message(str(error))
         self._tab.choices[self.study_key] = self._choices = self._view.to_link(self.study)
 
-    def bind(self, name: str, shown: Any = None) -> dict[str, Any]:
-        """Arguments that tie a widget to one choice of the view. `shown` is that choice in the widget's own type."""
+    def bind(self, name: str, widget_value: Any = None) -> dict[str, Any]:
+        """Arguments that tie a widget to one choice of the view. `widget_value` is that choice in the widget's type."""
         key = f"{name} of {self.study_key}"
-        value = getattr(self.view, name) if shown is None else shown
+        value = getattr(self.view, name) if widget_value is None else widget_value
         st.session_state[key] = list(value) if isinstance(value, tuple) else value
         return {"key": key, "on_change": lambda: self.choose(**{name: st.session_state[key]})}
 

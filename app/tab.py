@@ -71,6 +71,6 @@ def read_url() -> Link:
 
 
 def is_history_navigation() -> bool:
-    """Whether Back or Forward started this run."""
+    """Whether Back or Forward started this run. Streamlit 1.69 has no public API for this."""
     context = get_script_run_ctx()
     return context is not None and context.is_history_navigation

@@ -1,7 +1,7 @@
 """The pieces that pages are made of."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from taskonomy_core.errors import TaskonomyError, UnavailableError
 from taskonomy_core.noise.measurements import is_noise_known
+from taskonomy_core.plotting.engines import FigureData
 from taskonomy_core.plotting.plotly_tools import CHART_CONFIG
 from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.reporting.spreadsheet import to_csv
@@ -21,6 +22,7 @@ from .flags import translate_parameters
 from .session import Session
 
 WORD_JOINER = "\N{WORD JOINER}"
+PAPER_LINK = "[the paper](https://arxiv.org/abs/2606.26279)"
 
 
 def escape_markdown(text: str) -> str:
@@ -48,8 +50,26 @@ def show_errors() -> Iterator[None]:
         st.error(format_message(str(error)), icon=":material/error:")
 
 
-def show_answer(sentence: str, key: str = "") -> None:
-    st.container(key=f"answer{key}").markdown(format_message(sentence))
+def split_sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.)\s+(?=[A-Z])", text.strip())
+
+
+def show_answer(text: str, key: str = "", max_sentences: int | None = None) -> None:
+    """In large type. Sentences after the first `max_sentences` follow in normal type."""
+    sentences = split_sentences(text)
+    st.container(key=f"answer{key}").markdown(format_message(" ".join(sentences[:max_sentences])))
+    if max_sentences and (details := sentences[max_sentences:]):
+        st.markdown(format_message(" ".join(details)))
+
+
+def show_reasons(heading: str, titles_by_reason: Mapping[str, list[str]], separator: str) -> None:
+    """List what cannot be shown, with each reason once."""
+    lines = [
+        f"- {format_message(reason)} *{escape_markdown(separator.join(titles))}*"
+        for reason, titles in titles_by_reason.items()
+    ]
+    if lines:
+        st.markdown("\n".join([f"**{heading}**", *lines]))
 
 
 def show_chart(figure: go.Figure, key: str, caption: str = "", **interaction: Any) -> None:
@@ -72,11 +92,14 @@ def get_clicked_point(key: str) -> dict[str, Any] | None:
 
 
 def show_table(study: Study, rows: pd.DataFrame) -> None:
-    shown = rows.assign(
-        **{column: rows[column].replace(study.labels) for column in ("state", "target", "source") if column in rows},
+    def get_label(state: str) -> str:
+        return study.labels.get(state, state)
+
+    labelled_rows = rows.assign(
+        **{column: rows[column].map(get_label) for column in ("state", "target", "source") if column in rows},
         **({"sources": rows["sources"].map(study.format_sources)} if "sources" in rows else {}),
     )
-    st.dataframe(shown.rename(columns=lambda name: name.replace("_", " ")), hide_index=True, placeholder="")
+    st.dataframe(labelled_rows.rename(columns=lambda name: name.replace("_", " ")), hide_index=True, placeholder="")
 
 
 def show_numbers(study: Study, rows: pd.DataFrame, name: str) -> None:
@@ -95,10 +118,14 @@ def show_numbers(study: Study, rows: pd.DataFrame, name: str) -> None:
             )
 
 
+def compute_figure(session: Session, name: str) -> FigureData:
+    with st.spinner("Computing"):
+        return session.view.compute_figure(name, session.study)
+
+
 def show_figure(session: Session, name: str) -> DeltaGenerator:
     """A figure's answer, chart and numbers. Returns the container for its controls, between the last two."""
-    with st.spinner("Computing"):
-        data = session.view.compute_figure(name, session.study)
+    data = compute_figure(session, name)
     show_answer(data.answer, key=f"-{name}")
     show_chart(FIGURES[name].drawing.draw_plotly(session.study, data), name, data.caption)
     controls = st.container()

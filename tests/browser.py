@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -32,15 +33,20 @@ TIMEOUT_MS = 120_000  # on a busy machine, loading plotly blocks the page for mo
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
+class Server(NamedTuple):
+    process: subprocess.Popen
+    url: str
+
+
 def find_chromium():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager
-def launch_chromium():
+def launch_chromium(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=[*CHROMIUM_FLAGS, *flags])
         expect.set_options(timeout=TIMEOUT_MS)
         yield browser
         browser.close()
@@ -48,22 +54,22 @@ def launch_chromium():
 
 @contextmanager
 def serve(command, **options):
-    """Run `command(port)` and give its process and its address."""
+    """Run `command(port)`, and yield its `Server` once it listens or has exited."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     options["env"] = os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"} | options.get("env", {})
-    server = subprocess.Popen([str(part) for part in command(port)], stdout=subprocess.DEVNULL, **options)
+    process = subprocess.Popen([str(part) for part in command(port)], stdout=subprocess.DEVNULL, **options)
     try:
         for _ in range(600):
             with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0 or server.poll() is not None:
+                if probe.connect_ex(("127.0.0.1", port)) == 0 or process.poll() is not None:
                     break
             time.sleep(0.1)
-        yield server, f"http://127.0.0.1:{port}"
+        yield Server(process, f"http://127.0.0.1:{port}")
     finally:
-        server.kill()
-        server.wait()
+        process.kill()
+        process.wait()
 
 
 def wait_until_idle(page):

@@ -2,7 +2,9 @@
 
 import socket
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 import click
 lazy from streamlit.web.cli import main as streamlit
@@ -12,6 +14,7 @@ lazy from taskonomy_core.loading import find_study
 lazy from taskonomy_core.tables import AmbiguousTableError
 
 HOME_SCRIPT = Path(__file__).resolve().parents[1] / "Home.py"
+DASHBOARD_MODULE = "cognitive_taskonomy.app.dashboard"
 LOOPBACK = "127.0.0.1"
 
 
@@ -32,4 +35,7 @@ def dashboard(studies: tuple[Path, ...], port: int) -> None:
             raise click.ClickException(f"Port {port} is in use. Choose another with --port.")
     # Flags, unlike the config file beside Home.py, also win over environment variables.
     flags = [f"--server.port={port}", f"--server.address={LOOPBACK}", "--browser.gatherUsageStats=false"]
-    streamlit(["run", str(HOME_SCRIPT), *flags, "--", *map(str, paths)], prog_name="streamlit")
+    run_streamlit = streamlit  # resolves the lazy import, before the thread imports streamlit as well
+    # The pages' imports take seconds, and overlap with the browser's start.
+    Thread(target=import_module, args=(DASHBOARD_MODULE,), daemon=True).start()
+    run_streamlit(["run", str(HOME_SCRIPT), *flags, "--", *map(str, paths)], prog_name="streamlit")

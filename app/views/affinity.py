@@ -30,7 +30,7 @@ def show_page(session: Session) -> None:
     study, view = session.study, session.view
     matrix = affinity_matrix.compute_affinity_matrix(study, view.measure, view.order, view.mark_noise)
     show_answer(matrix.answer)
-    figure_column, side = st.container(key="matrix").columns([3, 1], gap="medium")
+    figure_column, controls_column = st.container(key="matrix").columns([3, 1], gap="medium")
     with figure_column:
         figure = affinity_matrix.draw_plotly(study, matrix, (view.target, view.source) if view.source else None)
         on_click = partial(_select_cell, session, matrix.states)
@@ -38,7 +38,7 @@ def show_page(session: Session) -> None:
             show_chart(figure, "fig3a", on_select=on_click, selection_mode="points")
             _show_selected_pair(session)
         st.caption(format_message(matrix.caption))
-    with side.container(key="matrix-controls"):
+    with controls_column.container(key="matrix-controls"):
         _select_pair(session)
         definition = study.manifest.distance_definition
         captions = [
@@ -94,6 +94,6 @@ def _select_pair(session: Session) -> None:
         session.show_page_link("source-sets", "Its source sets", sets="target")
 
 
-def _format_interval(row: dict, name: str, style: str) -> str:
+def _format_interval(row: dict, name: str, format_spec: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return "" if math.isnan(low) else f" ({low:{style}} to {high:{style}})"
+    return "" if math.isnan(low) else f" ({low:{format_spec}} to {high:{format_spec}})"

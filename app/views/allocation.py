@@ -37,13 +37,13 @@ SWEEPS = {"stability": "stability", "budgets": "policies", "grid": "fig4a", "fre
 
 def show_page(session: Session) -> None:
     study, view = session.study, session.view
-    headline = st.container(key="steady")
-    figure_column, side = st.columns([2, 1], gap="medium")
-    with side:
+    answer_container = st.container(key="fixed-height-answer")
+    figure_column, controls_column = st.columns([2, 1], gap="medium")
+    with controls_column:
         show_controls(session)
     scenario = view.scenario
     allocation = solve_cached(study, scenario)
-    with headline:
+    with answer_container:
         show_answer(
             (describe_training_data if scenario.in_minutes else describe_allocation)(study, scenario, allocation)
         )
@@ -52,7 +52,7 @@ def show_page(session: Session) -> None:
             if scenario.in_minutes and (recovery := compute_map_recovery(study, allocation)):
                 st.markdown(escape_markdown(f"{recovery.text} To plan for these maps, use the Protocol page."))
             _show_solution(session)
-        side.caption(escape_markdown(_describe_last_change(session, allocation)))
+        controls_column.caption(escape_markdown(_describe_last_change(session, allocation)))
     elif (limit := allocation.smallest_budget) is not None:
         name, label = ("minutes", f"{limit:g} minutes") if scenario.in_minutes else ("budget", f"a budget of {limit:g}")
         figure_column.button(f"Use {label}", type="primary", on_click=lambda: session.choose(**{name: limit}))
@@ -76,16 +76,16 @@ def _show_solution(session: Session) -> None:
 def _describe_last_change(session: Session, allocation: Allocation) -> str:
     key = f"allocations of {session.study_key}"
     current = (allocation, get_objective_name(session.view.scenario))
-    study, before, latest = st.session_state.get(key, (None, None, None))
+    study, previous, latest = st.session_state.get(key, (None, None, None))
     if study is not session.study:
-        before = None
+        previous = None
     elif current != latest:
-        before = latest
-    st.session_state[key] = (session.study, before, current)
-    if not before:
+        previous = latest
+    st.session_state[key] = (session.study, previous, current)
+    if not previous:
         return ""
-    objective_name = current[1] if before[1] == current[1] else None
-    return describe_change(study, before[0], allocation, objective_name, session.view.scenario)
+    objective_name = current[1] if previous[1] == current[1] else None
+    return describe_change(study, previous[0], allocation, objective_name, session.view.scenario)
 
 
 def _show_details(session: Session, allocation: Allocation) -> None:

@@ -29,13 +29,13 @@ def show_controls(session: Session) -> None:
         st.toggle("Exactly that many", **session.bind("exact"))
 
     label = f"Force {get_item_noun(study, view.scenario)} in or out"
-    if rules := open_expander(label, bool(view.require or view.exclude or view.source_only)):
-        with rules:
+    if expander := open_expander(label, bool(view.require or view.exclude or view.source_only)):
+        with expander:
             _select_items(session, "Always supervise", "require")
             _select_items(session, "Never supervise", "exclude")
             select_states(session, "Source only", "source_only", help="May be supervised, but need not be reached.")
-    if amounts := open_expander("Weights and costs", bool(view.weights or view.costs)):
-        with amounts:
+    if expander := open_expander("Weights and costs", bool(view.weights or view.costs)):
+        with expander:
             costs = view.scenario.replace(costs={}).get_costs(study) if _has_costs(session) else {}
             defaults = {"weights": dict.fromkeys(study.state_names, 1.0), "costs": costs}
             show_amounts_editor(session, "State", study.labels, defaults)
@@ -116,8 +116,8 @@ def _show_budget_slider(session: Session) -> None:
 
 
 def _show_minutes_controls(session: Session, minutes: float) -> None:
-    study, view, is_known = session.study, session.view, _has_costs(session)
-    if is_known:
+    study, view, has_costs = session.study, session.view, _has_costs(session)
+    if has_costs:
         maximum = math.ceil(max(compute_total_cost(study, view.scenario), minutes, 1))
         st.slider(
             "Minutes per subject",
@@ -127,11 +127,11 @@ def _show_minutes_controls(session: Session, minutes: float) -> None:
             format="%g",
             **session.bind("minutes"),
         )
-        choose = "tasks" if view.scenario.chooses_tasks(study) else "states"
+        item_kind = "tasks" if view.scenario.chooses_tasks(study) else "states"
         options = {"tasks": "Whole tasks", "states": "Single states"}
         st.segmented_control(
-            "Choose", options, format_func=options.__getitem__, required=True, **session.bind("choose", choose)
+            "Choose", options, format_func=options.__getitem__, required=True, **session.bind("choose", item_kind)
         )
-    if editor := open_expander("Minutes of each task", bool(view.task_minutes) or not is_known):
-        with editor:
+    if expander := open_expander("Minutes of each task", bool(view.task_minutes) or not has_costs):
+        with expander:
             show_amounts_editor(session, "Task", study.task_labels, {"task_minutes": get_task_minutes(study)})

@@ -23,21 +23,21 @@ def show_amounts_editor(
     The editor keeps its key and its data while the user types, since a new one loses the focus and the scroll
     position. The cells are text, because a number column drops a decimal comma silently.
     """
-    state, slot, keys = st.session_state, f"{list(defaults)} editor of {session.study_key}", list(labels)
+    state, state_key, keys = st.session_state, f"{list(defaults)} editor of {session.study_key}", list(labels)
 
     def get_amounts() -> dict[str, dict[str, float]]:
         return {name: getattr(session.view, name) for name in defaults}
 
-    editor = state.get(slot, {"revision": 0})
+    editor = state.get(state_key, {"revision": 0})
     if editor.get("key") not in state or (editor["amounts"], editor["defaults"]) != (get_amounts(), defaults):
         columns = {name: {**defaults[name], **amounts} for name, amounts in get_amounts().items()}
         cells = {
             name: [f"{values[key]:g}" if key in values else "" for key in keys] for name, values in columns.items()
         }
         revision = editor["revision"] + 1
-        editor = state[slot] = {
+        editor = state[state_key] = {
             "revision": revision,
-            "key": f"{slot} {revision}",
+            "key": f"{state_key} {revision}",
             "table": pd.DataFrame({title: list(labels.values()), **cells}),
             "initial": get_amounts(),
             "amounts": get_amounts(),

@@ -11,13 +11,13 @@ from ..widgets import show_answer, show_chart, show_errors, show_table
 
 def show_page(session: Session) -> None:
     results = st.container()
-    others = session.list_other_names()
-    name = session.get_other_name() or others[0]
-    st.selectbox("Compare with", others, width=320, **session.bind("compare_with", name))
-    reading = st.container()
+    other_names = session.list_other_names()
+    name = session.get_other_name() or other_names[0]
+    st.selectbox("Compare with", other_names, width=320, **session.bind("compare_with", name))
+    table_reading_container = st.container()
     st.caption("To add studies of your own, give them all to the command `taskonomy dashboard`.")
     with results, show_errors():
-        with reading:
+        with table_reading_container:
             other = session.open_study(name)
         with st.spinner("Computing"):
             data = compute_comparison(session.study, other)

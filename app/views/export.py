@@ -1,7 +1,7 @@
 """Export: the figure bundle, as the other pages' controls stand."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import streamlit as st
 
@@ -12,48 +12,33 @@ from taskonomy_core.plotting.registry import FIGURES
 from taskonomy_core.study import Study
 from taskonomy_core.study.model import NO_TRANSFERS
 from taskonomy_core.text import join_with_and
-lazy from taskonomy_core.reporting.archive import build_bundle
 
 from ..session import Session
-from ..widgets import escape_markdown, format_message, show_answer, show_errors
+from ..widgets import escape_markdown, show_answer, show_errors, show_reasons
+from .export_download import BundleInputs, build_with_progress, show_bundle_button
 
-# Streamlit gives a deferred download 180 s, and shows no progress. A larger study is built first.
-MAX_DEFERRED_TRANSFERS = 5000
 TITLES = {name: spec.title for name, spec in FIGURES.items()}
 FORMATS = {"pdf": "PDF", "svg": "SVG with real text", "png": "PNG at 300 dpi", "csv": "CSV of the numbers"}
 
 
 def show_page(session: Session) -> None:
     study, view = session.study, session.view
-    summary = st.container()
+    summary, button_placeholder = st.container(), st.empty()
     other = _select_other_study(session) if study.has_transfers else None
+    # The button comes before anything slow, so that a changed choice removes the earlier download at once.
+    inputs = BundleInputs(study, other, view.get_bundle_options())
+    is_build_requested = show_bundle_button(button_placeholder, inputs)
 
-    def build(on_progress: Callable[[float, str], object] | None = None) -> bytes:
-        return build_bundle(study, other, on_progress=on_progress, **view.get_bundle_options()).content
-
-    selected, unavailable = view.list_figures(other), view.find_unavailable_figures(study, other)
-    included = [name for name in selected if name not in unavailable]
+    unavailable = view.find_unavailable_figures(study, other)
+    included = [name for name in view.list_figures(other) if name not in unavailable]
     if "comparison" in view.figures and not other:
         unavailable["comparison"] = "No other study is chosen." if study.has_transfers else NO_TRANSFERS
     with summary:
         show_answer(describe_bundle(study, included, view.formats))
-        if not study.has_transfers or len(study.transfers) <= MAX_DEFERRED_TRANSFERS:
-            _show_download(build)
-            st.caption("Drawing and resampling take some seconds.")
-        elif st.button("Build the bundle", type="primary"):
-            bar = st.progress(0.0)
-            content = build(bar.progress)
-            bar.empty()
-            _show_download(content)
-    if unavailable:
-        titles_by_reason = defaultdict(list)
-        for name, reason in unavailable.items():
-            titles_by_reason[reason].append(TITLES[name])
-        lines = (
-            f"\n- {format_message(reason)} *{escape_markdown('; '.join(titles))}*"
-            for reason, titles in titles_by_reason.items()
-        )
-        st.markdown("**Left out**" + "".join(lines))
+    titles_by_reason = defaultdict(list)
+    for name, reason in unavailable.items():
+        titles_by_reason[reason].append(TITLES[name])
+    show_reasons("Left out", titles_by_reason, separator="; ")
     st.pills(
         "Figures",
         TITLES,
@@ -62,7 +47,15 @@ def show_page(session: Session) -> None:
         **session.bind("figures"),
     )
     st.pills("Formats", FORMATS, selection_mode="multi", format_func=FORMATS.__getitem__, **session.bind("formats"))
+    with show_errors():
+        _show_choices(session, included)
+    if is_build_requested:
+        build_with_progress(button_placeholder, inputs)
 
+
+def _show_choices(session: Session, included: list[str]) -> None:
+    """The other pages' choices that affect the `included` figures."""
+    study, view = session.study, session.view
     choices = {}
     if "recovery" in included:
         request = view.get_request(study)
@@ -93,9 +86,9 @@ def show_page(session: Session) -> None:
 
 def describe_bundle(study: Study, figures: Sequence[str], formats: Sequence[str]) -> str:
     """`figures` are those that can be drawn."""
-    counted = f"{len(figures)} figure{'s' * (len(figures) != 1)}"
+    figure_count_text = f"{len(figures)} figure{'s' * (len(figures) != 1)}"
     images = [name.upper() for name in FORMATS if name in formats and name != "csv"]
-    parts = [f"an interactive report with {counted} that works offline"]
+    parts = [f"an interactive report with {figure_count_text} that works offline"]
     if figures and images:
         parts.append(f"each figure at journal width ({', '.join(images)})")
     if figures and "csv" in formats:
@@ -112,15 +105,3 @@ def _select_other_study(session: Session) -> Study | None:
     with show_errors():
         return session.open_study(name) if name else None
     return None
-
-
-def _show_download(content: bytes | Callable[[], bytes]) -> None:
-    st.download_button(
-        "Download the bundle",
-        content,
-        "taskonomy-bundle.zip",
-        "application/zip",
-        on_click="ignore",
-        type="primary",
-        icon=":material/download:",
-    )

@@ -7,7 +7,7 @@ import streamlit as st
 
 from taskonomy_core.allocation.sweeps import solve_cached
 from taskonomy_core.allocation.wording import describe_allocation
-from taskonomy_core.errors import UnavailableError
+from taskonomy_core.errors import TaskonomyError, UnavailableError
 from taskonomy_core.planning.plan import compute_plan
 from taskonomy_core.planning.wording import RECOVERY_DEFINITION, describe_caveats, describe_lost_maps, describe_plan
 from taskonomy_core.plotting.affinity_matrix import describe_affinities
@@ -23,6 +23,7 @@ from taskonomy_core.statistics.replication import (
 )
 
 from ..flags import translate_parameters
+from ..prefetch import prefetch_protocol_page
 from ..session import Session
 from ..widgets import escape_markdown, format_message, show_answer, show_errors
 
@@ -49,6 +50,8 @@ def show_page(session: Session) -> None:
     if not study.manifest.activation:
         _show_protocol(session)
     _show_details(session)
+    with suppress(TaskonomyError):  # _show_protocol has shown it
+        prefetch_protocol_page(study, session.view.get_request(study))
 
 
 def _show_protocol(session: Session) -> None:
@@ -87,11 +90,13 @@ def _show_transfers(session: Session) -> None:
             lambda: describe_allocation(study, scenario, solve_cached(study, scenario)),
         ),
     ]
-    for column, (question, page, label, result) in zip(st.columns(len(results), border=True), results, strict=True):
+    for column, (question, page, label, describe_result) in zip(
+        st.columns(len(results), border=True), results, strict=True
+    ):
         with column:
             st.markdown(f"**{question}**")
             with show_errors():
-                st.markdown(format_message(result()))
+                st.markdown(format_message(describe_result()))
             session.show_page_link(page, label)
     _show_trust(session)
 

@@ -33,11 +33,11 @@ FIGURES = {"policies": "protocols", "tasks": "task-transfer"}
 def show_page(session: Session) -> None:
     study = session.study
     request = session.view.get_request(study)
-    headline = st.container(key="steady")
-    figure_column, side = st.columns([2, 1], gap="medium")
-    with side:
+    answer_container = st.container(key="fixed-height-answer")
+    figure_column, controls_column = st.columns([2, 1], gap="medium")
+    with controls_column:
         show_controls(session, request)
-    with headline:
+    with answer_container:
         plan = compute_plan(study, request)
         show_answer(describe_plan(study, request, plan))
     figure_column.markdown(escape_markdown(f"{describe_lost_maps(plan)} {describe_caveats(study, plan)}"))

@@ -16,7 +16,7 @@ from ..widgets import open_expander
 from .amounts_editor import show_amounts_editor
 
 MODES = {"plan": "Best protocol", "score": "My own"}
-SLIDER_RUNS = 4  # the least that the slider of runs reaches
+MIN_SLIDER_MAXIMUM = 4  # of the slider of runs
 
 
 def show_controls(session: Session, request: PlanRequest) -> None:
@@ -27,8 +27,10 @@ def show_controls(session: Session, request: PlanRequest) -> None:
     else:
         _show_limits(session, battery, request)
     _select_contrasts(session, battery)
-    if not request.runs and (rules := open_expander("Force tasks in or out", bool(request.require or request.exclude))):
-        with rules:
+    if not request.runs and (
+        expander := open_expander("Force tasks in or out", bool(request.require or request.exclude))
+    ):
+        with expander:
             for label, name, tasks in (
                 ("Always scan", "require_tasks", request.require),
                 ("Never scan", "exclude_tasks", request.exclude),
@@ -40,14 +42,14 @@ def show_controls(session: Session, request: PlanRequest) -> None:
                     placeholder="None",
                     **session.bind(name, tasks),
                 )
-    if weights := open_expander("Weights of the maps", bool(view.map_weights)):
-        with weights:
+    if expander := open_expander("Weights of the maps", bool(view.map_weights)):
+        with expander:
             labels = {contrast.name: contrast.label for contrast in parse_contrasts(battery.summary, view.contrasts)}
             show_amounts_editor(session, "Map", labels, {"map_weights": dict.fromkeys(labels, 1.0)})
-    if lengths := open_expander("Minutes of one run", bool(view.run_minutes)):
-        with lengths:
-            measured = {name: task.run_minutes for name, task in battery.summary.tasks.items()}
-            show_amounts_editor(session, "Task", battery.task_labels, {"run_minutes": measured})
+    if expander := open_expander("Minutes of one run", bool(view.run_minutes)):
+        with expander:
+            measured_minutes = {name: task.run_minutes for name, task in battery.summary.tasks.items()}
+            show_amounts_editor(session, "Task", battery.task_labels, {"run_minutes": measured_minutes})
 
 
 def _select_mode(session: Session, battery: Battery, request: PlanRequest) -> None:
@@ -55,8 +57,8 @@ def _select_mode(session: Session, battery: Battery, request: PlanRequest) -> No
     key = f"protocol mode of {session.study_key}"
 
     def switch_mode() -> None:
-        planned = compute_plan(session.study, request).runs or battery.format_protocol(battery.measured_protocol)
-        session.choose(runs=planned if st.session_state[key] == "score" else {})
+        planned_runs = compute_plan(session.study, request).runs or battery.format_protocol(battery.measured_protocol)
+        session.choose(runs=planned_runs if st.session_state[key] == "score" else {})
 
     st.session_state[key] = "score" if request.runs else "plan"
     st.segmented_control(
@@ -71,7 +73,7 @@ def _show_limits(session: Session, battery: Battery, request: PlanRequest) -> No
     step = 1.0 if maximum > 20 else 0.1
     st.slider("Minutes per participant", 0.0, maximum, step=step, format="%g", **session.bind("scan_minutes", minutes))
     run_count = int(space.upper.max())
-    slider_maximum = min(max(SLIDER_RUNS, 2 * int(battery.measured_protocol.max()), run_count), MAX_RUNS)
+    slider_maximum = min(max(MIN_SLIDER_MAXIMUM, 2 * int(battery.measured_protocol.max()), run_count), MAX_RUNS)
     st.slider("Runs of one task, at most", 1, slider_maximum, **session.bind("max_runs", run_count))
 
 
@@ -80,13 +82,14 @@ def _select_contrasts(session: Session, battery: Battery) -> None:
     labels = {name: name for name in summary.contrasts} | {state.name: state.label for state in summary.states}
 
     def choose_contrasts() -> None:
-        """A map's weight goes with it."""
+        """Removing a contrast removes its weight."""
         texts = st.session_state[key]
         try:
             names = {contrast.name for contrast in parse_contrasts(summary, texts)}
         except TaskonomyError as error:
             return session.add_message(str(error))
-        session.choose(contrasts=texts, map_weights={n: w for n, w in session.view.map_weights.items() if n in names})
+        weights = {name: weight for name, weight in session.view.map_weights.items() if name in names}
+        session.choose(contrasts=texts, map_weights=weights)
 
     st.multiselect(
         "Maps that matter",

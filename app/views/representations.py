@@ -10,12 +10,12 @@ FIGURE_NAMES = {"t-sne": "fig2b", "examples": "fig2a", "regions": "fig2c", "conn
 
 
 def show_page(session: Session) -> None:
-    shown = session.view.representation
+    panel = session.view.representation
     show_choice(session, "Show", "representation", TITLES, label_visibility="collapsed")
-    with show_figure(session, FIGURE_NAMES[shown]):
-        if shown == "t-sne":
+    with show_figure(session, FIGURE_NAMES[panel]):
+        if panel == "t-sne":
             with st.container(horizontal=True, gap="large"):
                 show_choice(session, "Colour by", "colour", {"paradigm": "Paradigm", "state": "State"})
                 select_states(session, "Highlight", "highlight")
-        elif shown != "connections":
+        elif panel != "connections":
             select_target(session)

@@ -67,6 +67,6 @@ def _show_target(session: Session) -> None:
             show_figure(session, "predictions")
     show_table(study, subsets.table.drop(columns="target"))
     st.caption(
-        "A size with only one set, such as the whole pool, has a distance but no affinity: there is nothing "
-        "to compare it with."
+        "A size with only one set, such as the whole pool of the target's best single sources, has a distance but no "
+        "affinity: there is nothing to compare it with."
     )

@@ -1,16 +1,15 @@
 import re
-import shutil
+import sys
 import zipfile
-from itertools import permutations
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from taskonomy_core import allocate, save_study
+from tests.app.conftest import LARGE_STATE_COUNT
 from tests.browser import (
     PAGES,
-    TASKONOMY,
     get_answer,
     navigate,
     open_page,
@@ -19,40 +18,31 @@ from tests.browser import (
     upload_table,
     wait_until_idle,
 )
-from tests.support import MARKUP_NAMES, SHIPPED, create_markup_table, create_table_study
-
-LARGE_STATE_COUNT = 100
+from tests.support import MARKUP_NAMES, ROOT, create_table_study
 
 
-@pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    """`taskonomy dashboard` on a user's files."""
-    directory = tmp_path_factory.mktemp("own")
-    (directory / "awkward.csv").write_text(create_markup_table())
-    (directory / "copy.csv").write_text(create_markup_table())
-    (directory / "matrix.csv").write_text("target,sun,rain\nsun,,0.5\nrain,0.75,\n")
-    rows = (f"s{t:03d},s{s:03d},{t}.{s:03d}\n" for t, s in permutations(range(LARGE_STATE_COUNT), 2))
-    (directory / "many.csv").write_text("target,sources,distance\n" + "".join(rows))
-    shutil.copytree(SHIPPED / "hcp-wm", directory / "mine")
-    command = [*TASKONOMY, "dashboard", "awkward.csv", "many.csv", "mine", "copy.csv", "matrix.csv", "--port"]
-    with serve(lambda port: [*command, port], cwd=directory) as (_, url):
-        yield directory, url
+def test_streamlit_run_listens_on_loopback_only():
+    command = [sys.executable, "-m", "streamlit", "run", "app/Home.py", "--server.port"]
+    with serve(lambda port: [*command, port], cwd=ROOT) as server:
+        connections = psutil.Process(server.process.pid).net_connections()
+    assert [connection.laddr.ip for connection in connections if connection.status == "LISTEN"] == ["127.0.0.1"]
 
 
-def test_listens_on_loopback_only(shipped):
-    listening = [c.laddr.ip for c in psutil.Process(shipped[0].pid).net_connections() if c.status == "LISTEN"]
-    assert listening == ["127.0.0.1"]
+def test_home_preloads_the_code_of_charts_and_tables(page, url):
+    with page.expect_request("**/PlotlyChart.*.js"), page.expect_request("**/DataFrame.*.js"):
+        open_page(page, url)
+    expect(page.get_by_test_id("stPlotlyChart").or_(page.get_by_test_id("stDataFrame"))).to_have_count(0)
 
 
 @pytest.mark.parametrize("view", [view for view in PAGES if view.endswith(("?", "minutes=30"))])
-def test_every_page_opens_and_says_measured(page, shipped, view):
-    open_page(page, f"{shipped[1]}/{view}")
+def test_every_page_opens_and_says_measured(page, url, view):
+    open_page(page, f"{url}/{view}")
     expect(page.get_by_text("Measured fMRI").first).to_be_visible()
     expect(get_answer(page)).to_be_visible()
     expect(page.get_by_test_id("stAlert")).to_have_count(0)
 
 
-def test_the_slider_solves_again_and_a_link_reproduces_it(page, shipped, hcp23):
+def test_the_slider_solves_again_and_a_link_reproduces_it(page, url, hcp23):
     def expect_solution(budget, max_sources):
         solution = allocate(hcp23, budget, max_sources)
         expect(get_answer(page)).to_contain_text(f"budget of {budget},")
@@ -61,7 +51,7 @@ def test_the_slider_solves_again_and_a_link_reproduces_it(page, shipped, hcp23):
             [hcp23.labels[s] for s in solution.supervised]
         )
 
-    open_page(page, f"{shipped[1]}/allocation")
+    open_page(page, f"{url}/allocation")
     expect_solution(8, 2)
     page.get_by_role("slider").first.press("ArrowRight")
     expect_solution(9, 2)
@@ -76,16 +66,16 @@ def test_the_slider_solves_again_and_a_link_reproduces_it(page, shipped, hcp23):
     expect_solution(9, 3)
 
 
-def test_no_solution_offers_the_smallest_budget(page, shipped, hcp23):
+def test_no_solution_offers_the_smallest_budget(page, url, hcp23):
     smallest = allocate(hcp23, 3, 3, exact=True).smallest_budget
-    open_page(page, f"{shipped[1]}/allocation?budget=3&max_sources=3&exact=True")
+    open_page(page, f"{url}/allocation?budget=3&max_sources=3&exact=True")
     expect(get_answer(page)).to_contain_text("There is no solution")
     page.get_by_role("button", name=f"Use a budget of {smallest:g}").click()
     expect(get_answer(page)).to_contain_text(f"With a budget of {smallest:g}, supervise")
 
 
-def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, shipped):
-    open_page(page, f"{shipped[1]}/allocation?minutes=30&require=LANGUAGE_story&costs=MOTOR_t%3D3")
+def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, url):
+    open_page(page, f"{url}/allocation?minutes=30&require=LANGUAGE_story&costs=MOTOR_t%3D3")
     picker = page.get_by_test_id("stMultiSelect").first
     expect(picker).to_contain_text("Language")
     picker.get_by_role("combobox").fill("Gambling")
@@ -99,8 +89,8 @@ def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, shippe
     expect(page).to_have_url(re.compile("costs=MOTOR_t%3D3"))
 
 
-def test_a_click_on_the_heatmap_leads_to_its_sets(page, shipped):
-    open_page(page, f"{shipped[1]}/affinity?study=hcp-wm")
+def test_a_click_on_the_heatmap_leads_to_its_sets(page, url):
+    open_page(page, f"{url}/affinity?study=hcp-wm")
     cell = (
         page.locator(".st-key-fig3a .scatterlayer .trace").first.locator(".point").nth(7).bounding_box()
     )  # row 2, column 1
@@ -115,26 +105,33 @@ def test_a_click_on_the_heatmap_leads_to_its_sets(page, shipped):
     expect(page.locator(".st-key-upset .scatterlayer .trace").first.locator(".point")).to_have_count(31)
 
 
-def test_a_wrong_link_falls_back_with_a_message(page, shipped):
-    open_page(page, f"{shipped[1]}/allocation?study=gone&budget=lots&max_sources=3")
+def test_a_wrong_link_falls_back_with_a_message(page, url):
+    open_page(page, f"{url}/allocation?study=gone&budget=lots&max_sources=3")
     expect(page.get_by_test_id("stAlert")).to_contain_text(["gone, is not open here", "budget=lots was not used"])
     expect(page).to_have_url(re.compile(r"allocation\?study=hcp23&max_sources=3$"))
 
 
-def test_the_bundle_follows_the_controls_and_its_report_works_offline(page, shipped, tmp_path):
-    open_page(page, f"{shipped[1]}/allocation?study=hcp-wm&budget=5&formats=svg&formats=csv")
+def test_the_bundle_follows_the_controls_and_its_report_works_offline(page, url, tmp_path):
+    open_page(page, f"{url}/allocation?study=hcp-wm&budget=5&formats=svg&formats=csv")
     navigate(page, "Export")
+    page.get_by_role("button", name="Build the bundle").click()
+    expect(page.get_by_test_id("stProgress")).to_be_visible()
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the bundle").click()
     zipfile.ZipFile(download.value.path()).extractall(tmp_path)
     assert (tmp_path / "fig4b.csv").read_text().count("supervised") == 5
+    page.get_by_text("PNG at 300 dpi").click()
+    expect(page.get_by_role("button", name="Build the bundle")).to_be_visible()
+    expect(page.get_by_role("button", name="Download the bundle")).to_have_count(0)
+
     page.context.set_offline(True)
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("figure .plot-container")).to_have_count(len(list(tmp_path.glob("*.svg"))))
+    report_page = page.context.new_page()
+    report_page.goto((tmp_path / "report.html").as_uri())
+    expect(report_page.locator("figure .plot-container")).to_have_count(len(list(tmp_path.glob("*.svg"))))
 
 
-def test_names_stay_text(page, own):
-    open_page(page, f"{own[1]}/allocation?budget=6")
+def test_names_stay_text(page, url):
+    open_page(page, f"{url}/allocation?study=markup.csv&budget=6")
     shown = get_answer(page).inner_text().replace("\N{WORD JOINER}", "")
     assert all(name in shown for name in MARKUP_NAMES)
     expect(get_answer(page).locator("a, b, em, .katex")).to_have_count(0)
@@ -144,9 +141,9 @@ def test_names_stay_text(page, own):
     expect(page.get_by_test_id("stAlert")).to_contain_text("holds distances only")
 
 
-def test_hovering_names_a_cell_of_a_matrix_too_large_to_label(page, own):
-    open_page(page, f"{own[1]}/affinity?study=many.csv&measure=distance")
-    expect(picture := page.locator(".st-key-fig3a .xy .hm image")).to_be_visible()
+def test_hovering_names_a_cell_of_a_matrix_too_large_to_label(page, url):
+    open_page(page, f"{url}/affinity?study=large.csv&measure=distance")
+    expect(picture := page.locator(".st-key-fig3a .xy .hm image").first).to_be_visible()
     box = picture.bounding_box()
     page.mouse.move(
         box["x"] + box["width"] * 7.5 / LARGE_STATE_COUNT, box["y"] + box["height"] * 3.5 / LARGE_STATE_COUNT, steps=3
@@ -154,33 +151,30 @@ def test_hovering_names_a_cell_of_a_matrix_too_large_to_label(page, own):
     expect(page.locator(".hovertext")).to_have_text("s007 → s003distance 3.007")
 
 
-def test_a_study_rewritten_or_damaged_on_disk_shows_without_a_restart(page, own):
-    directory, url = own
-    open_page(page, f"{url}/affinity?study=mine&target=WM_2bk_body")
-    save_study(create_table_study({("x", "y"): 1.0, ("x", "z"): 2.0}), directory / "mine")
+def test_a_study_rewritten_or_damaged_on_disk_shows_without_a_restart(page, url, user_directory):
+    open_page(page, f"{url}/affinity?study=rewritten&target=WM_2bk_body")
+    save_study(create_table_study({("x", "y"): 1.0, ("x", "z"): 2.0}), user_directory / "rewritten")
     navigate(page, "Allocation")
     expect(get_answer(page)).to_contain_text("supervise x")
-    (directory / "mine" / "states.parquet").write_text("cut")
-    open_page(page, f"{url}/?study=mine")
+    (user_directory / "rewritten" / "states.parquet").write_text("cut")
+    open_page(page, f"{url}/?study=rewritten")
     expect(page.get_by_test_id("stAlert")).to_contain_text("states.parquet is damaged")
-    page.get_by_role("combobox", name="Study").click()
-    page.get_by_role("option", name="hcp-wm").click()
+    select_study(page, "hcp-wm")
     expect(page.get_by_test_id("stMain")).to_contain_text("264 transfers")
 
 
-def test_a_table_rewritten_on_disk_does_not_keep_the_answers_about_it(page, own):
-    directory, url = own
+def test_a_table_rewritten_on_disk_does_not_keep_the_answers_about_it(page, url, user_directory):
     open_page(page, f"{url}/allocation?study=matrix.csv")
     page.get_by_text("Affinities: higher is better").click()
     expect(get_answer(page)).to_contain_text("supervise sun")
-    (directory / "matrix.csv").write_text("target,sources,distance\nsun,rain,0.5\nrain,sun,0.75\n")
+    (user_directory / "matrix.csv").write_text("target,sources,distance\nsun,rain,0.5\nrain,sun,0.75\n")
     navigate(page, "Affinity")
     navigate(page, "Allocation")
     expect(get_answer(page)).to_contain_text("supervise rain; the other state is reached at a total distance of 0.5000")
 
 
-def test_compare_shows_how_its_second_table_was_read_and_corrects_it(page, own):
-    open_page(page, f"{own[1]}/compare?study=awkward.csv&compare_with=copy.csv")
+def test_compare_shows_how_its_second_table_was_read_and_corrects_it(page, url):
+    open_page(page, f"{url}/compare?study=markup.csv&compare_with=copy.csv")
     main = page.get_by_test_id("stMain")
     expect(main).to_contain_text("Read as")
     expect(get_answer(page)).to_contain_text(re.compile(r"[ +]1\.00"))
@@ -188,9 +182,9 @@ def test_compare_shows_how_its_second_table_was_read_and_corrects_it(page, own):
     expect(get_answer(page)).to_contain_text(re.compile(r"[-−]1\.00"))
 
 
-def test_a_table_shows_how_it_was_read_and_can_be_corrected(page, shipped, tmp_path):
+def test_a_table_shows_how_it_was_read_and_can_be_corrected(page, url, tmp_path):
     (tmp_path / "matrix.csv").write_text("target,sun,rain\nsun,,0.5\nrain,0.75,\n")
-    open_page(page, f"{shipped[1]}/allocation")
+    open_page(page, f"{url}/allocation")
     page.locator("input[type=file]").set_input_files(tmp_path / "matrix.csv")
     page.get_by_text("Distances: lower is better").click()
     sidebar = page.get_by_test_id("stSidebar")
@@ -203,9 +197,9 @@ def test_a_table_shows_how_it_was_read_and_can_be_corrected(page, shipped, tmp_p
     expect(page.get_by_role("listitem").filter(has_text="Fig. 2B")).to_contain_text("holds distances only")
 
 
-def test_an_uploaded_matrix_is_asked_about_and_stays_in_its_tab(page, shipped, tmp_path):
+def test_an_uploaded_matrix_is_asked_about_and_stays_in_its_tab(page, url, tmp_path):
     (tmp_path / "matrix.csv").write_text(";sun;rain\nsun;;0,5\nrain;0,75;\n")
-    open_page(page, f"{shipped[1]}/allocation")
+    open_page(page, f"{url}/allocation")
     page.locator("input[type=file]").set_input_files(tmp_path / "matrix.csv")
     page.get_by_text("Distances: lower is better").click()
     page.get_by_test_id("stSidebar").get_by_text("Targets", exact=True).click()
@@ -216,7 +210,7 @@ def test_an_uploaded_matrix_is_asked_about_and_stays_in_its_tab(page, shipped, t
     expect(other.get_by_test_id("stAlert")).to_contain_text("is not open here")
 
 
-def test_back_and_forward_restore_the_study_and_its_view(page, shipped):
+def test_back_and_forward_restore_the_study_and_its_view(page, url):
     def expect_view(study, measure):
         expect(page.get_by_test_id("stSidebar")).to_contain_text(
             {"hcp-wm": "HCP working memory", "hcp23": "23 states"}[study]
@@ -225,7 +219,7 @@ def test_back_and_forward_restore_the_study_and_its_view(page, shipped):
         expect(page).to_have_url(re.compile(f"study={study}"))
         wait_until_idle(page)
 
-    open_page(page, f"{shipped[1]}/affinity?study=hcp-wm&measure=distance")
+    open_page(page, f"{url}/affinity?study=hcp-wm&measure=distance")
     select_study(page, "hcp23")
     expect_view("hcp23", "Affinity")
     page.get_by_text("Asymmetry", exact=True).click()
@@ -239,8 +233,8 @@ def test_back_and_forward_restore_the_study_and_its_view(page, shipped):
         expect_view(study, measure)
 
 
-def test_changing_the_page_adds_one_history_entry(page, shipped):
-    open_page(page, shipped[1])
+def test_changing_the_page_adds_one_history_entry(page, url):
+    open_page(page, url)
     expect(page).to_have_url(re.compile("study=hcp23"))
     length = page.evaluate("history.length")
     navigate(page, "Affinity")
@@ -263,8 +257,8 @@ def type_cells(page, column_share, texts):
         page.keyboard.press("Enter")
 
 
-def test_typed_costs_all_arrive_and_their_link_opens_the_same_view(page, shipped):
-    open_page(page, f"{shipped[1]}/allocation?study=hcp-wm&budget=8&weights=WM_2bk_tools%3D2")
+def test_typed_costs_all_arrive_and_their_link_opens_the_same_view(page, url):
+    open_page(page, f"{url}/allocation?study=hcp-wm&budget=8&weights=WM_2bk_tools%3D2")
     type_cells(page, 0.9, ["0.5", "0,25", "0.1"])
     expect(page).to_have_url(re.compile(r"0bk_body%3D0\.5&.*0bk_faces%3D0\.25&.*0bk_places%3D0\.1"))
     expect(get_answer(page)).to_contain_text("of 8.")
@@ -274,16 +268,16 @@ def test_typed_costs_all_arrive_and_their_link_opens_the_same_view(page, shipped
     expect(page.get_by_test_id("stAlert")).to_have_count(0)
 
 
-def test_a_second_upload_on_the_export_page_replaces_the_first(page, shipped, tmp_path):
-    open_page(page, f"{shipped[1]}/export")
+def test_a_second_upload_on_the_export_page_replaces_the_first(page, url, tmp_path):
+    open_page(page, f"{url}/export")
     for index in range(4):
         upload_table(page, tmp_path / f"table{index}.csv", f"target,sources,distance\na{index},b,1\nb,a{index},2\n")
         expect(get_answer(page)).to_contain_text(f"bundle of table{index}")
         wait_until_idle(page)
 
 
-def test_questions_name_their_file_and_the_answers_outlive_a_change_of_page_and_study(page, shipped, tmp_path):
-    open_page(page, f"{shipped[1]}/allocation")
+def test_questions_name_their_file_and_the_answers_outlive_a_change_of_page_and_study(page, url, tmp_path):
+    open_page(page, f"{url}/allocation")
     upload_table(page, tmp_path / "matrix.csv", ",sun,rain\nsun,,0.5\nrain,0.75,\n")
     sidebar = page.get_by_test_id("stSidebar")
     expect(sidebar).to_contain_text("What are the numbers in matrix.csv?")

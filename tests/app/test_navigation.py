@@ -24,10 +24,9 @@ window.WebSocket = class extends WebSocket {
 """
 
 
-@pytest.fixture
-def page(page):
-    page.add_init_script(HOLD_MESSAGES)
-    return page
+@pytest.fixture(scope="module", autouse=True)
+def message_queue(shared_page):
+    shared_page.add_init_script(HOLD_MESSAGES)
 
 
 def hold_messages(page):
@@ -50,8 +49,8 @@ def expect_study(page, name, heading):
     expect(page).to_have_url(re.compile(rf"study={name}(&|$)"))
 
 
-def test_an_upload_stays_open_while_its_replacement_is_in_transit(page, shipped, tmp_path):
-    open_page(page, f"{shipped[1]}/allocation")
+def test_an_upload_stays_open_while_its_replacement_is_in_transit(page, url, tmp_path):
+    open_page(page, f"{url}/allocation")
     upload_table(page, tmp_path / "first.csv", "target,sources,distance\nsun,rain,1\nrain,sun,2\n")
     expect(get_answer(page)).to_contain_text("supervise rain")
     requests = []
@@ -77,10 +76,10 @@ def test_an_upload_stays_open_while_its_replacement_is_in_transit(page, shipped,
     expect(page).to_have_url(re.compile(r"study=your\+upload"))
 
 
-def test_a_link_keeps_its_study_after_a_click_before_the_picker_has_loaded(page, shipped):
+def test_a_link_keeps_its_study_after_a_click_before_the_picker_has_loaded(page, url):
     requests = []
     page.route("**/Selectbox.*.js", lambda route: requests.append(route))
-    open_page(page, f"{shipped[1]}/allocation?study=hcp-wm&budget=3")
+    open_page(page, f"{url}/allocation?study=hcp-wm&budget=3")
     page.get_by_role("radio", name="Next best").click()
     expect(page.get_by_text("A small gap means a near tie")).to_be_visible()
     (request,) = requests
@@ -91,8 +90,8 @@ def test_a_link_keeps_its_study_after_a_click_before_the_picker_has_loaded(page,
     expect_study(page, "hcp-wm", "Allocation")
 
 
-def test_clicks_before_the_reply_keep_the_picked_study_and_all_choices(page, shipped):
-    open_page(page, f"{shipped[1]}/affinity?study=hcp23")
+def test_clicks_before_the_reply_keep_the_picked_study_and_all_choices(page, url):
+    open_page(page, f"{url}/affinity?study=hcp23")
     hold_messages(page)
     page.get_by_text("Asymmetry", exact=True).click()
     wait_for_held_message(page, "measure=asymmetry")
@@ -107,8 +106,8 @@ def test_clicks_before_the_reply_keep_the_picked_study_and_all_choices(page, shi
     expect(page).to_have_url(re.compile(r"study=hcp23&measure=asymmetry&order=clustering$"))
 
 
-def test_back_three_times_before_the_replies_keeps_the_study_and_forward(page, shipped):
-    open_page(page, f"{shipped[1]}/source-sets?study=hcp23")
+def test_back_three_times_before_the_replies_keeps_the_study_and_forward(page, url):
+    open_page(page, f"{url}/source-sets?study=hcp23")
     select_study(page, "hcp-wm")
     expect_study(page, "hcp-wm", "Source sets")
     navigate(page, "Affinity")

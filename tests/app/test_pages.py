@@ -1,46 +1,20 @@
 """Every page through Streamlit's AppTest, which needs no browser."""
 
 import re
-import zipfile
-from io import BytesIO
+import shutil
+import threading
+from collections import Counter
 from unittest import mock
-from urllib.parse import parse_qs
 
-import numpy as np
-import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
 
-from precompute import ActivationEstimates, ActivationModel
-from taskonomy_core import allocate, save_study
+from cognitive_taskonomy.app.prefetch import THREAD_NAME
+from taskonomy_core import allocate, load_study
+from taskonomy_core.loading import SHIPPED
 from taskonomy_core.plotting.contributions import compute_contributions_figure
+from tests.app.pages import get_text, open_view
 from tests.browser import PAGES
 from tests.support import ROOT, create_markup_table
-
-SCRIPT = """
-import streamlit as st
-from cognitive_taskonomy.app import dashboard
-
-navigate = st.navigation
-st.navigation = lambda pages: navigate([pages[list(dashboard.PAGES).index({page!r})]])
-try:
-    dashboard.run({studies!r})
-finally:
-    st.navigation = navigate
-"""
-
-
-def open_view(view, *studies):
-    page, _, query = view.partition("?")
-    app = AppTest.from_string(SCRIPT.format(page=page or "home", studies=list(map(str, studies))), default_timeout=60)
-    app.query_params.update(parse_qs(query, keep_blank_values=True))
-    with mock.patch("streamlit.page_link"):  # the other pages are not in the navigation
-        return app.run()
-
-
-def get_text(app):
-    elements = [*app.markdown, *app.caption, *app.info, *app.error, *app.warning]
-    return " ".join(element.value for element in elements).replace("\\", "").replace("\N{WORD JOINER}", "")
 
 
 @pytest.mark.parametrize("view", PAGES)
@@ -69,19 +43,6 @@ def test_the_controls_plan_a_protocol(hcp23):
     assert f"That takes {allocate(hcp23, max_sources=2, minutes=20).spent:.1f} minutes" in get_text(app)
 
 
-@pytest.fixture(scope="module")
-def maps_only(tmp_path_factory):
-    """A study with activation tables and no transfers."""
-    rng = np.random.default_rng(0)
-    rows = [(s, run, task, f"{task}{state}") for s in range(20) for run in (1, 2) for task in "abc" for state in "12"]
-    labels = pd.DataFrame(rows, columns=["subject", "run", "task", "state"])
-    stable = rng.standard_normal((20, 1, 1, 30)) + rng.standard_normal((20, 1, 6, 30))
-    values = (stable + rng.standard_normal((20, 2, 6, 30))).reshape(len(labels), -1)
-    study = ActivationModel().fit(ActivationEstimates.from_arrays(values, labels, run_minutes=5)).study_
-    save_study(study, directory := tmp_path_factory.mktemp("studies") / "maps")
-    return directory
-
-
 @pytest.mark.parametrize("view", PAGES)
 def test_every_view_shows_the_maps_or_names_the_missing_transfers(view, maps_only):
     app = open_view(view, maps_only)
@@ -104,17 +65,44 @@ def test_the_table_under_the_shapley_plot_is_of_its_target(hcp23):
     assert set(compute_contributions_figure(hcp23, "MOTOR_t").table["target"]) == {"MOTOR_t"}
 
 
-@pytest.mark.parametrize(("study", "formats"), [("table", ""), ("table", "svg"), ("maps", "csv")])
-def test_export_promises_exactly_what_the_zip_holds(study, formats, maps_only, tmp_path):
+def test_the_users_first_study_is_the_default(maps_only):
+    assert open_view("?", maps_only).sidebar.selectbox[0].options == ["maps", *SHIPPED]
+
+
+@pytest.mark.parametrize("view", [view for view in PAGES if view.endswith(("?", "t-sne"))])
+def test_every_page_says_that_a_design_is_uncorrected(view, uncorrected_study):
+    app = open_view(view, uncorrected_study)
+    assert (list(app.exception), list(app.error), list(app.warning)) == ([], [], [])
+    assert "design is uncorrected" in app.main.markdown[0].value
+    assert not re.search(r"\bthe 1%(?!\.)|nominally 1%", get_text(app))  # Claims ends a sentence with the paper's term
+
+
+def test_compare_says_that_only_the_other_study_is_uncorrected(uncorrected_study, tmp_path):
+    transfers = load_study(uncorrected_study).transfers
+    transfers.assign(sources=transfers["sources"].str.join("+")).to_csv(
+        tmp_path / "table", columns=["target", "sources", "distance"], index=False
+    )
+    app = open_view("compare?compare_with=uncorrected", tmp_path / "table", uncorrected_study)
+    assert "uncorrected" not in app.main.markdown[0].value
+    assert "design is uncorrected" in get_text(app)
+
+
+@pytest.mark.parametrize("study", ["hcp23", "uncorrected", "format-1", "table"])
+@pytest.mark.parametrize("page", ["trust", "claims"])
+def test_trust_and_claims_link_the_paper_and_repeat_no_sentence(page, study, uncorrected_study, tmp_path):
     (tmp_path / "table").write_text(create_markup_table())
-    path = maps_only if study == "maps" else tmp_path / "table"
-    figures = "&figures=fig3a&figures=recovery&figures=comparison" if formats == "svg" else ""
-    with mock.patch("streamlit.download_button") as show_button:
-        text = get_text(open_view(f"export?formats={formats}{figures}", path))
-    archive = zipfile.ZipFile(BytesIO(show_button.call_args.args[1]()))
-    names, promise = archive.namelist(), re.search(r"The bundle of .*? a methods paragraph", text)[0]
-    assert f"with {archive.read('report.html').count(b'<figure')} figure" in promise
-    assert ("SVG" in promise) == any(name.endswith(".svg") for name in names)
-    assert ("CSV" in promise) == any(name.endswith(".csv") for name in names)
-    assert ("protocol" in promise) == ("protocol.pdf" in names)
-    assert "Fig. 2:" not in text
+    app = open_view(f"{page}?study={study}", uncorrected_study, tmp_path / "table", ROOT / "tests/core/format-1")
+    assert "(https://arxiv.org/abs/2606.26279)" in get_text(app)
+    sentence_counts = Counter(re.findall(r"[A-Z][a-z ][^.|*]{20,}\.(?!\d)", get_text(app)))
+    assert [sentence for sentence, count in sentence_counts.items() if count > 1] == []
+
+
+def test_home_computes_the_recovery_curve_for_the_protocol_page(maps_only, tmp_path):
+    directory = shutil.copytree(maps_only, tmp_path / "uncached")
+    open_view("?", directory)
+    for thread in threading.enumerate():
+        if thread.name == THREAD_NAME:
+            thread.join()
+    with mock.patch("taskonomy_core.planning.search.ProtocolSearch.trace", side_effect=AssertionError):
+        app = open_view("protocol?", directory)
+    assert not app.exception and "The longest protocol takes" in get_text(app)

@@ -2,7 +2,7 @@
 
 from taskonomy_core import plan_protocol
 from taskonomy_core.planning.wording import describe_runs
-from tests.app.test_pages import get_text, open_view
+from tests.app.pages import get_text, open_view
 
 
 def test_the_controls_give_the_plan_of_the_library(hcp23):

@@ -5,22 +5,22 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import TIMEOUT_MS, get_answer, open_page, wait_until_idle
+from tests.browser import get_answer, open_page, wait_until_idle
+
+
+@pytest.fixture(scope="module")
+def has_touch():
+    return True
 
 
 @pytest.fixture
-def open_touch_page(browser, shipped):
-    contexts = []
-
+def open_touch_page(page, url):
     def open_view(view, width, height):
-        contexts.append(browser.new_context(viewport={"width": width, "height": height}, has_touch=True))
-        contexts[-1].set_default_timeout(TIMEOUT_MS)
-        open_page(page := contexts[-1].new_page(), f"{shipped[1]}/{view}")
+        page.set_viewport_size({"width": width, "height": height})
+        open_page(page, f"{url}/{view}")
         return page
 
-    yield open_view
-    for context in contexts:
-        context.close()
+    return open_view
 
 
 def get_cells(page, figure):
@@ -74,3 +74,11 @@ def test_the_embedding_legend_fits_a_phone_and_a_swipe_scrolls(open_touch_page, 
     swipe(page, box["x"] + box["width"] / 2, box["y"] + 100, 0, -100)
     page.wait_for_function("document.querySelector('[data-testid=stMain]').scrollTop > 0")
     assert page.evaluate("document.querySelector('.js-plotly-plot').layout.xaxis.autorange")
+
+
+def test_the_findings_scroll_sideways_behind_their_first_column(open_touch_page):
+    table = open_touch_page("claims?study=markup.csv", 390, 844).locator(".st-key-findings table")
+    scroll_to_centre(table.locator("th").last)
+    assert table.evaluate("table => table.scrollLeft") > 0
+    for heading in (table.locator("th").first, table.locator("th").last):
+        expect(heading).to_be_in_viewport(ratio=0.95)

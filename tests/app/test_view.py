@@ -15,15 +15,15 @@ STUDY = create_table_study(SINGLES | {("a", "bc"): 0.5, ("a", "bd"): 1.5, ("a", 
 
 
 def test_a_link_reproduces_the_view():
-    chosen = create_view(
+    view = create_view(
         STUDY, budget=2.5, exact=True, require=["a"], costs={"b": 0.5}, formats=[], source="c", order="clustering"
     )
-    assert View.from_link(STUDY, chosen.to_link(STUDY)) == (chosen, [])
+    assert View.from_link(STUDY, view.to_link(STUDY)) == (view, [])
     assert create_view(STUDY).to_link(STUDY) == {}
 
 
 @pytest.mark.parametrize(
-    "wrong",
+    "invalid_link",
     [
         {"budget": ["many"]},
         {"max_sources": ["9"]},
@@ -33,10 +33,10 @@ def test_a_link_reproduces_the_view():
         {"x": ["1"]},
     ],
 )
-def test_a_wrong_value_in_a_link_falls_back_with_a_message(wrong):
-    found, (message,) = View.from_link(STUDY, wrong | {"measure": ["distance"]})
-    assert found == create_view(STUDY, measure="distance")
-    assert next(iter(wrong)) in message
+def test_a_wrong_value_in_a_link_falls_back_with_a_message(invalid_link):
+    view, (message,) = View.from_link(STUDY, invalid_link | {"measure": ["distance"]})
+    assert view == create_view(STUDY, measure="distance")
+    assert next(iter(invalid_link)) in message
 
 
 def test_choices_that_are_only_valid_together_survive_a_link(hcp23):
