@@ -18,33 +18,33 @@ from tests.support import parse_table
 
 
 class Tab:
-    def __init__(self, page: Page, url: str, number: int, shipped: Study) -> None:
-        self.page, self.study, self.budget, self.options = page, shipped, 8, {"max_sources": 1 + number % 4}
-        if number % 5:
-            state = shipped.state_names[number]
-            self.options["weights"] = {state: 1 + number / 1000}
-            open_page(page, f"{url}/allocation?max_sources={1 + number % 4}&weights={state}={1 + number / 1000}")
+    def __init__(self, page: Page, url: str, index: int, shipped_study: Study) -> None:
+        self.page, self.study, self.budget, self.options = page, shipped_study, 8, {"max_sources": 1 + index % 4}
+        if index % 5:
+            state = shipped_study.state_names[index]
+            self.options["weights"] = {state: 1 + index / 1000}
+            open_page(page, f"{url}/allocation?max_sources={1 + index % 4}&weights={state}={1 + index / 1000}")
         else:
-            rng, names = random.Random(number), [f"tab{number}task{task}" for task in range(24)]
+            rng, names = random.Random(index), [f"tab{index}task{task}" for task in range(24)]
             rows = "".join(f"{t},{s},{1 + rng.random()}\n" for t in names for s in names if s != t)
             self.study, self.options = parse_table(text := "target,sources,distance\n" + rows), {}
             open_page(page, f"{url}/allocation")
             upload = {"name": "table.csv", "mimeType": "text/csv", "buffer": text.encode()}
             page.locator("input[type=file]").set_input_files(upload)
-            page.wait_for_function(SHOWN, arg=f"tab{number}task", timeout=TIMEOUT_MS)
+            page.wait_for_function(SHOWN, arg=f"tab{index}task", timeout=TIMEOUT_MS)
         page.get_by_role("slider").first.focus()
 
-    def move(self, step: int) -> None:
+    def move_slider(self, step: int) -> None:
         self.budget += step
         self.page.keyboard.press("ArrowRight" if step > 0 else "ArrowLeft")
 
-    def wait(self) -> None:
+    def wait_for_answer(self) -> None:
         self.page.wait_for_function(SHOWN, arg=f"budget of {self.budget},", timeout=TIMEOUT_MS, polling=100)
 
-    def is_right(self) -> bool:
+    def has_expected_answer(self) -> bool:
         expected = allocate(self.study, self.budget, **self.options)
-        shown = self.page.locator("[class*=st-key-answer]").first.inner_text()
-        return f"{expected.objective:.4f}" in shown and self.study.labels[expected.supervised[0]] in shown
+        answer = self.page.locator("[class*=st-key-answer]").first.inner_text()
+        return f"{expected.objective:.4f}" in answer and self.study.labels[expected.supervised[0]] in answer
 
 
 def main() -> None:
@@ -52,22 +52,26 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=16)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    shipped, rows = load_study(SHIPPED / "hcp23"), []
+    shipped_study, rows = load_study(SHIPPED / "hcp23"), []
     with launch_chromium() as browser, serve(lambda port: [*TASKONOMY, "dashboard", "--port", port]) as (server, url):
         context = browser.new_context()
-        tabs = [Tab(context.new_page(), url, number, shipped) for number in range(20)]
+        tabs = [Tab(context.new_page(), url, index, shipped_study) for index in range(20)]
 
-        def move_all(step: int) -> None:
+        def move_all_sliders(step: int) -> None:
             for tab in tabs:
-                tab.move(step)
+                tab.move_slider(step)
             for tab in tabs:
-                tab.wait()
+                tab.wait_for_answer()
 
-        for number in range(arguments.rounds):
-            seconds, _ = measure_seconds(move_all, -1 if number // 12 % 2 else 1)
-            wrong = sum(not tab.is_right() or tab.page.get_by_test_id("stException").count() for tab in tabs)
+        for index in range(arguments.rounds):
+            seconds, _ = measure_seconds(move_all_sliders, -1 if index // 12 % 2 else 1)
+            wrong_count = sum(
+                not tab.has_expected_answer() or tab.page.get_by_test_id("stException").count() for tab in tabs
+            )
             megabytes = psutil.Process(server.pid).memory_info().rss / 1e6
-            rows.append({"round": number + 1, "seconds": seconds, "wrong_tabs": wrong, "server_megabytes": megabytes})
+            rows.append(
+                {"round": index + 1, "seconds": seconds, "wrong_tabs": wrong_count, "server_megabytes": megabytes}
+            )
     print_report({"rounds": rows, "wrong_tabs": sum(row["wrong_tabs"] for row in rows)}, arguments.json)
 
 
