@@ -22,7 +22,9 @@ def create_random_weights(settings: AutoencoderSettings, regions: int, generator
     weights: Weights = {}
 
     def add_linear(name: str, inputs: int, outputs: int) -> None:
-        weights.update(create_linear_weights(name, inputs, outputs, generator))
+        bound = 1 / math.sqrt(inputs)
+        matrix = torch.empty(1, inputs, outputs).uniform_(-bound, bound, generator=generator)
+        weights.update({f"{name}.weight": matrix, f"{name}.bias": torch.zeros(1, 1, outputs)})
 
     def add_norm(name: str) -> None:
         weights.update({f"{name}.weight": torch.ones(1, 1, width), f"{name}.bias": torch.zeros(1, 1, width)})
@@ -40,12 +42,6 @@ def create_random_weights(settings: AutoencoderSettings, regions: int, generator
         add_norm(f"{part}.norm")
     add_linear("decoder.output", width, patch_values)
     return weights
-
-
-def create_linear_weights(name: str, inputs: int, outputs: int, generator: torch.Generator) -> Weights:
-    bound = 1 / math.sqrt(inputs)
-    matrix = torch.empty(1, inputs, outputs).uniform_(-bound, bound, generator=generator)
-    return {f"{name}.weight": matrix, f"{name}.bias": torch.zeros(1, 1, outputs)}
 
 
 def encode(weights: Weights, signal: Tensor, input_mask: Tensor, settings: AutoencoderSettings) -> Tensor:

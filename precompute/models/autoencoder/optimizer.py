@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ class AdamOptions(NamedTuple):
     weight_decay: float
     beta1: float
     beta2: float
+    projection_rate_share: float = 1
 
 
 class OptimizerState(NamedTuple):
@@ -41,21 +43,24 @@ class Optimizer:
         self._fused = device.type in ("cpu", "cuda")
         self.rate = torch.zeros((), device=device if self._fused else "cpu")
         self._options = options
+        self._rate_shares = [options.projection_rate_share if name.startswith("projection") else 1 for name in weights]
         self._trained = [
             OptimizerState(weight, working.detach(), *map(torch.zeros_like, (weight, weight, self.rate)))
             for weight, working in zip(weights.values(), self.working.values(), strict=True)
         ]
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        small, small_gradients = [], []
-        for trained, gradient in zip(self._trained, gradients, strict=True):
-            if _should_compile(trained):
-                _run_compiled_update(trained, gradient, self.rate, self._options)
-            else:
-                small.append(trained)
-                small_gradients.append(gradient)
-        if small:
-            _update(small, small_gradients, self.rate, self._options, self._fused)
+        for share in dict.fromkeys(self._rate_shares):
+            rate, small, small_gradients = self.rate * share, [], []
+            pairs = zip(self._trained, gradients, strict=True)
+            for trained, gradient in compress(pairs, (other == share for other in self._rate_shares)):
+                if _should_compile(trained):
+                    _run_compiled_update(trained, gradient, rate, self._options)
+                else:
+                    small.append(trained)
+                    small_gradients.append(gradient)
+            if small:
+                _update(small, small_gradients, rate, self._options, self._fused)
 
 
 def _update(

@@ -27,6 +27,7 @@ class AutoencoderSettings(Settings):
             "feedforward_ratio": 2,
             "learning_rate": 2e-2,
             "weight_decay": 0.1,
+            "projection_rate_share": 0.01,
             "output_ridge": 60,
             "gold_steps": 1300,
             "fraction_steps": 1300,
@@ -72,6 +73,7 @@ class AutoencoderSettings(Settings):
     warm_learning_rate: PositiveFloat = 1.5e-4
     warm_up_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
     decoder: Literal["fresh", "warm"] = "warm"
+    projection_rate_share: PositiveFloat = 1
     output_ridge: NonNegativeFloat = 0
     bank_samples: PositiveInt = 40
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -11,9 +11,9 @@ from precompute.masking.loss import Prediction
 from precompute.masking.samples import Samples
 from precompute.models.autoencoder import stacks
 from precompute.models.autoencoder.batches import Batch, draw_subset_bank, take_samples
-from precompute.models.autoencoder.context import TrainingContext, create_torch_generator
+from precompute.models.autoencoder.context import TrainingContext
 from precompute.models.autoencoder.loop import ForwardOutput, fit, split_into_batches
-from precompute.models.autoencoder.network import Weights, create_linear_weights, decode, decode_tokens, encode
+from precompute.models.autoencoder.network import Weights, decode, decode_tokens, encode
 from precompute.models.autoencoder.output_layer import solve_output_layer
 from precompute.models.autoencoder.settings import AutoencoderSettings
 from precompute.models.protocol import Parameters, SourceSet, TargetSubset
@@ -28,19 +28,16 @@ def count_branches(sources: SourceSet, settings: AutoencoderSettings) -> int:
 def create_starting_decoder(context: TrainingContext, gold_decoders: list[Weights], repeat: Repeat) -> Weights:
     """A warm set starts as the mean of its members' predictions, with each member's decoder as one branch.
 
-    Their weights cannot be averaged, since each source has principal components of its own.
+    Their weights cannot be averaged, since each source has principal components of its own. A fresh set's projection
+    starts as the mean of its members' latents.
     """
     settings, joined_width = context.settings, len(gold_decoders) * context.settings.width
     warm = settings.decoder == "warm"
     decoders = gold_decoders if warm else [stacks.select_weights(context.get_random_weights(repeat), "decoder")]
     decoder = stacks.concatenate([stacks.convert(weights, context.device) for weights in decoders])
-    if len(gold_decoders) > 1 and warm:
-        decoder["projection.weight"] = torch.eye(joined_width)[None]
-        decoder["projection.bias"] = torch.zeros(1, 1, joined_width)
-    elif len(gold_decoders) > 1:
-        decoder |= create_linear_weights(
-            "projection", joined_width, settings.width, create_torch_generator("projection", repeat)
-        )
+    if (count := len(gold_decoders)) > 1:
+        projection = torch.eye(joined_width) if warm else torch.eye(settings.width).repeat(count, 1) / count
+        decoder |= {"projection.weight": projection[None], "projection.bias": torch.zeros(1, 1, projection.shape[1])}
     return stacks.convert(decoder, context.device)
 
 
