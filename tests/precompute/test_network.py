@@ -36,7 +36,11 @@ def draw_inputs(models):
 def test_a_set_decoder_matches_plain_torch_layers(branches):
     decoders, width = draw_stack(2 * branches), SETTINGS.width
     projection = randomize(
-        network.create_linear_weights("projection", 3 * width, branches * width, torch.Generator()), 2
+        {
+            f"projection.{name}": torch.zeros(1, rows, branches * width)
+            for name, rows in (("weight", 3 * width), ("bias", 1))
+        },
+        2,
     )
     latents = torch.randn(2, 6, SETTINGS.token_count, 3 * width, generator=torch.Generator().manual_seed(2))
     output = network.decode(decoders | projection, latents, SETTINGS)

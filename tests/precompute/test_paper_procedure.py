@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from precompute.datasets.readers import open_dataset
 from precompute.models import load_settings
 from precompute.models.autoencoder.context import TrainingContext
+from precompute.models.autoencoder.optimizer import AdamOptions, Optimizer
 from precompute.models.autoencoder.output_layer import solve_output_layer
 from precompute.models.autoencoder.transfer import create_starting_decoder
 from precompute.preprocessing.prepare import prepare
@@ -32,6 +33,8 @@ def test_a_set_projects_its_concatenated_encoders_to_one_new_decoder(preset):
     trained = {name: torch.full_like(w, torch.nan) for name, w in context.get_random_weights(Repeat(0)).items()}
     decoder = create_starting_decoder(context, [trained] * 3, Repeat(0))
     assert decoder["projection.weight"].shape == (1, 3 * 16, 16)
+    latents = torch.arange(3.0 * 16)
+    torch.testing.assert_close(latents @ decoder["projection.weight"][0], latents.view(3, 16).mean(0))
     assert all(len(weight) == 1 and weight.isfinite().all() for weight in decoder.values())
     assert not context.create_schedule(1, 1, includes_encoder=True).fixed_weights
 
@@ -52,3 +55,12 @@ def test_the_solved_output_layer_is_the_ridge_regression_on_the_hidden_patches()
         ridge = Ridge(3 * len(inputs) / 6, fit_intercept=False).fit(inputs, signal.view(30, 2, 10)[is_hidden].numpy())
         found = torch.cat([solved["decoder.output.weight"][index], solved["decoder.output.bias"][index]])
         np.testing.assert_allclose(found, ridge.coef_.T, atol=1e-5)
+
+
+def test_the_projection_trains_at_its_share_of_the_learning_rate():
+    """Adam's first step moves each weight by the learning rate."""
+    weights = {"projection.weight": torch.zeros(1, 2, 2), "decoder.output.weight": torch.zeros(1, 2, 2)}
+    optimizer = Optimizer(weights, torch.float32, AdamOptions(0, 0.9, 0.999, projection_rate_share=0.01))
+    optimizer.rate.fill_(0.5)
+    optimizer.step([torch.ones(1, 2, 2)] * 2)
+    assert [weight.mean().item() for weight in weights.values()] == pytest.approx([-0.005, -0.5], rel=1e-4)

@@ -25,6 +25,8 @@ def list_autoencoder_departures(settings: AutoencoderSettings) -> list[str]:
         "The output layer of a transfer or fraction model is solved in closed form after its last step.": (
             settings.output_ridge
         ),
+        "A set's projection starts as the mean of its members' latents, and trains at "
+        f"{settings.projection_rate_share:g} times the learning rate.": settings.decoder == "fresh",
         "Transfers draw their batches from a fixed bank of masked samples.": True,
     }
     return [sentence for sentence, condition in applies.items() if condition]
