@@ -20,7 +20,7 @@ from taskonomy_core.study.store import MANIFEST_FILE, read_study
 from taskonomy_core.tables import Rows, Values, import_table
 
 DATA_PACKAGE = "cognitive_taskonomy.data"
-SHIPPED = ("hcp23", "hcp-wm")
+SHIPPED = ("hcp23", "hcp23-paper", "hcp-wm")
 
 
 def get_shipped_path(name: str) -> Path:
@@ -39,8 +39,8 @@ def load_study(path: str | Path | pd.DataFrame, *, values: Values | None = None,
     Parameters
     ----------
     path : path or pandas.DataFrame
-        A study directory; the name of a shipped study ("hcp23", "hcp-wm"); or a table, as CSV, TSV, Parquet, xlsx or a
-        DataFrame. A table has the columns target, sources and distance, or is a matrix.
+        A study directory; the name of a shipped study ("hcp23", "hcp23-paper", "hcp-wm"); or a table, as CSV, TSV,
+        Parquet, xlsx or a DataFrame. A table has the columns target, sources and distance, or is a matrix.
     values : {"distance", "affinity"}, optional
         What a table's numbers are. Wins over its headings.
     rows : {"targets", "sources"}, optional

@@ -109,8 +109,8 @@ def allocate(as_json: bool, **options: Any) -> None:
 
     For a scanning protocol for individual maps, use taskonomy plan.
 
-    STUDY is a study directory, the name of a shipped study (hcp23, hcp-wm), or a table with the columns
-    target, sources and distance. That no solution exists is an answer too, with exit status 0.
+    STUDY is a study directory, the name of a shipped study (hcp23, hcp23-paper, hcp-wm), or a table with the
+    columns target, sources and distance. That no solution exists is an answer too, with exit status 0.
     """
     study = _pop_study(options)
     allocation = taskonomy_core.allocate(study, **options)

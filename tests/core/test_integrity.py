@@ -38,7 +38,7 @@ def blank_losses(table):
     return table.assign(losses=[np.full(len(losses), np.nan) for losses in table["losses"]])
 
 
-@pytest.mark.parametrize("name", ["hcp23", "hcp-wm"])
+@pytest.mark.parametrize("name", ["hcp23", "hcp23-paper", "hcp-wm"])
 def test_a_shipped_manifest_holds_the_sha256_of_every_table(name):
     checksums = json.loads((SHIPPED / name / "manifest.json").read_bytes())["checksums"]
     del checksums["manifest.json"]

@@ -113,12 +113,13 @@ def test_a_studys_own_table_keeps_its_provenance():
 
 @pytest.mark.parametrize(
     ("name", "counts"),
-    [("hcp23", (23, 506, 598)), ("hcp-wm", (8, 56, 208))],
+    [("hcp23", (23, 506, 598)), ("hcp23-paper", (23, 506, 598)), ("hcp-wm", (8, 56, 208))],
 )
 def test_shipped_studies_with_pandas_alone(name, counts):
     text = (SHIPPED / name / "manifest.json").read_text()
     manifest = json.loads(text)
-    assert (manifest["provenance"], manifest["training"]["preset"]) == ("measured", "cpu")
+    preset = "paper-small" if name == "hcp23-paper" else "cpu"
+    assert (manifest["provenance"], manifest["training"]["preset"]) == ("measured", preset)
     assert "1U54MH091657" in manifest["data_terms"]
     assert not re.search(r"subjects/|\.npy|/tmp|/home|\"\d{6}\"", text)
     assert (SHIPPED / name / "examples.parquet").exists() == (name == "hcp23")
@@ -127,7 +128,8 @@ def test_shipped_studies_with_pandas_alone(name, counts):
         sizes = models.loc[models["kind"] == "transfer", "sources"].map(len)
         assert ((models["kind"] == "gold").sum(), (sizes == 1).sum(), (sizes > 1).sum()) == counts
         means = models.groupby("kind")["loss"].mean()
-        assert max(means["gold"], means["transfer"]) < means["linear_fraction"] < means["zero"]
+        assert means["gold"] < means["transfer"] < means["linear_fraction" if preset == "cpu" else "zero"]
+        assert means["linear_fraction"] < means["zero"]
 
 
 @pytest.mark.parametrize(("version", "table_count"), [(1, 7), (2, 8), (3, 10)])
