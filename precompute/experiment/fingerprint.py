@@ -30,6 +30,7 @@ TRAINING_CLASSES = (Experiment, Plan, PreparedData, Settings, Splitter, StateSpl
 NUMERICAL_LIBRARIES = ("numpy", "scipy")
 NAMES_WITHOUT_EFFECT = (
     *("precompute.execution.checkpoints", "taskonomy_core"),
+    *("presets", "from_preset"),  # the settings themselves are compared
     *("describe", "describe_hardware", "list_departures"),
     *("count_models", "estimate_bytes", "get_relative_costs", "get_workload", "measure_costs"),
 )

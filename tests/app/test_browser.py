@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from taskonomy_core import allocate, save_study
+from taskonomy_core.plotting.affinity_matrix import compute_affinity_matrix
 from tests.app.conftest import LARGE_STATE_COUNT
 from tests.browser import (
     PAGES,
@@ -89,7 +90,8 @@ def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, url):
     expect(page).to_have_url(re.compile("costs=MOTOR_t%3D3"))
 
 
-def test_a_click_on_the_heatmap_leads_to_its_sets(page, url):
+def test_a_click_on_the_heatmap_leads_to_its_sets(page, url, working_memory):
+    source, target = (working_memory.labels[state] for state in compute_affinity_matrix(working_memory).states[:2])
     open_page(page, f"{url}/affinity?study=hcp-wm")
     cell = (
         page.locator(".st-key-fig3a .scatterlayer .trace").first.locator(".point").nth(7).bounding_box()
@@ -97,11 +99,9 @@ def test_a_click_on_the_heatmap_leads_to_its_sets(page, url):
     page.mouse.move(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, steps=3)
     page.mouse.down()
     page.mouse.up()
-    expect(page.locator("strong", has_text="→")).to_have_text(
-        ["0-back body → 0-back faces", "0-back faces → 0-back body"]
-    )
+    expect(page.locator("strong", has_text="→")).to_have_text([f"{source} → {target}", f"{target} → {source}"])
     page.get_by_role("link", name="Its source sets").click()
-    expect(get_answer(page)).to_contain_text("0-back faces is reached best from")
+    expect(get_answer(page)).to_contain_text(f"{target} is reached best from")
     expect(page.locator(".st-key-upset .scatterlayer .trace").first.locator(".point")).to_have_count(31)
 
 

@@ -50,7 +50,7 @@ def test_every_figure_in_every_format_carries_its_provenance(hcp23, working_memo
     for phrase in (
         "arXiv:2606.26279",
         "5 steps at 0.00015",
-        "first 3% of the steps",
+        "first 10% of the steps",
         "bank of at least 40",
         "Spearman",
     ):

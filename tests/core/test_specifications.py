@@ -44,4 +44,5 @@ def test_the_stored_findings_are_current(hcp23):
 
 
 def test_the_claims_page_shows_the_table_for_any_study():
-    assert format_findings(read_findings()).strip() in get_text(open_view("claims?", ROOT / "tests/core/format-1"))
+    text = get_text(open_view("claims?", ROOT / "tests/core/format-1"))
+    assert format_findings(read_findings()).strip() in text.replace("\N{NO-BREAK SPACE}", " ")
