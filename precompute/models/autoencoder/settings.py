@@ -20,7 +20,7 @@ PAPER_PROCEDURE = {
 class AutoencoderSettings(Settings):
     presets: ClassVar[Presets] = {
         "quick": {"width": 32, "gold_steps": 150, "fraction_steps": 30},
-        # The size, steps, learning rate and weight decay come from benchmarks/tuning.py.
+        # The size, steps, learning rate and output_ridge come from benchmarks/tuning.py.
         "paper-small": {
             **PAPER_PROCEDURE,
             "width": 32,
