@@ -71,7 +71,7 @@ def test_the_update_equals_plain_adamw(shape):
     plain = weight.clone().requires_grad_()
     reference, product = (
         torch.optim.AdamW([plain], weight_decay=0.1),
-        optimizer.Optimizer({"w": weight}, torch.bfloat16, optimizer.AdamOptions(0.1, 0.9, 0.999)),
+        optimizer.Optimizer({"w": weight}, torch.bfloat16, optimizer.AdamOptions(0.1, 0.9, 0.999), {}),
     )
     for step, gradient in enumerate(gradients, start=1):
         reference.param_groups[0]["lr"], plain.grad = 0.01 * step, gradient.bfloat16().float()

@@ -60,7 +60,7 @@ def test_the_solved_output_layer_is_the_ridge_regression_on_the_hidden_patches()
 def test_the_projection_trains_at_its_share_of_the_learning_rate():
     """Adam's first step moves each weight by the learning rate."""
     weights = {"projection.weight": torch.zeros(1, 2, 2), "decoder.output.weight": torch.zeros(1, 2, 2)}
-    optimizer = Optimizer(weights, torch.float32, AdamOptions(0, 0.9, 0.999, projection_rate_share=0.01))
+    optimizer = Optimizer(weights, torch.float32, AdamOptions(0, 0.9, 0.999), {"projection.weight": 0.01})
     optimizer.rate.fill_(0.5)
     optimizer.step([torch.ones(1, 2, 2)] * 2)
     assert [weight.mean().item() for weight in weights.values()] == pytest.approx([-0.005, -0.5], rel=1e-4)

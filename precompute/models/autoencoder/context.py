@@ -58,10 +58,9 @@ class TrainingContext:
         rate, warm_up = (settings.warm_learning_rate, 0.0) if warm else (settings.learning_rate, settings.warm_up_share)
         fixed = FIXED_WEIGHTS if settings.initialization == "components" and includes_encoder else frozenset()
         on_step = partial(self.on_step, model_count, includes_encoder)
-        adam = AdamOptions(
-            settings.weight_decay, settings.adam_beta1, settings.adam_beta2, settings.projection_rate_share
-        )
-        return Schedule(steps, rate, warm_up, adam, self.dtype, fixed, on_step)
+        adam = AdamOptions(settings.weight_decay, settings.adam_beta1, settings.adam_beta2)
+        rate_shares = dict.fromkeys(("projection.weight", "projection.bias"), settings.projection_rate_share)
+        return Schedule(steps, rate, warm_up, adam, self.dtype, fixed, rate_shares, on_step)
 
     def split_into_stacks[Item](
         self, items: Sequence[Item], includes_encoder: bool, branch_count: int = 1

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -32,6 +32,7 @@ class Schedule(NamedTuple):
     adam: AdamOptions
     dtype: torch.dtype
     fixed_weights: frozenset[str]
+    rate_shares: Mapping[str, float]
     on_step: Callable[[], object]
 
     def get_learning_rate(self, step: int) -> float:
@@ -71,7 +72,7 @@ def fit(
     With `validate`, which gives a loss for each model, each model is returned as early stopping selects it.
     """
     trainable = {name: tensor for name, tensor in weights.items() if name not in schedule.fixed_weights}
-    optimizer = Optimizer(trainable, schedule.dtype, schedule.adam)
+    optimizer = Optimizer(trainable, schedule.dtype, schedule.adam, schedule.rate_shares)
     working = {name: weights[name].to(schedule.dtype) for name in weights.keys() - trainable.keys()} | optimizer.working
     early_stopping = EarlyStopping(weights, validate) if validate else None
     checkpoints = {schedule.steps * (index + 1) // VALIDATION_CHECKS for index in range(VALIDATION_CHECKS)}

@@ -1,9 +1,8 @@
 """AdamW on float32 weights, for a forward pass that may run in fewer bits."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -20,7 +19,6 @@ class AdamOptions(NamedTuple):
     weight_decay: float
     beta1: float
     beta2: float
-    projection_rate_share: float = 1
 
 
 class OptimizerState(NamedTuple):
@@ -34,33 +32,35 @@ class OptimizerState(NamedTuple):
 
 
 class Optimizer:
-    """Updates `weights` in place. It works elementwise, which keeps the models of a stack apart."""
+    """Updates `weights` in place. It works elementwise, which keeps the models of a stack apart.
 
-    def __init__(self, weights: Weights, dtype: torch.dtype, options: AdamOptions) -> None:
+    A weight that `rate_shares` names trains at that share of `rate`.
+    """
+
+    def __init__(
+        self, weights: Weights, dtype: torch.dtype, options: AdamOptions, rate_shares: Mapping[str, float]
+    ) -> None:
         device = next(iter(weights.values())).device
         self.working = {name: tensor.to(dtype).detach().requires_grad_() for name, tensor in weights.items()}
         """The weights in `dtype`, to take gradients by."""
         self._fused = device.type in ("cpu", "cuda")
         self.rate = torch.zeros((), device=device if self._fused else "cpu")
         self._options = options
-        self._rate_shares = [options.projection_rate_share if name.startswith("projection") else 1 for name in weights]
-        self._trained = [
-            OptimizerState(weight, working.detach(), *map(torch.zeros_like, (weight, weight, self.rate)))
-            for weight, working in zip(weights.values(), self.working.values(), strict=True)
-        ]
+        self._groups: dict[tuple[float, bool], dict[int, OptimizerState]] = {}
+        """By rate share and whether the update is compiled: each tensor's state, by the index of its gradient."""
+        for index, (name, weight) in enumerate(weights.items()):
+            moments_and_steps = map(torch.zeros_like, (weight, weight, self.rate))
+            state = OptimizerState(weight, self.working[name].detach(), *moments_and_steps)
+            self._groups.setdefault((rate_shares.get(name, 1), _should_compile(state)), {})[index] = state
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        for share in dict.fromkeys(self._rate_shares):
-            rate, small, small_gradients = self.rate * share, [], []
-            pairs = zip(self._trained, gradients, strict=True)
-            for trained, gradient in compress(pairs, (other == share for other in self._rate_shares)):
-                if _should_compile(trained):
-                    _run_compiled_update(trained, gradient, rate, self._options)
-                else:
-                    small.append(trained)
-                    small_gradients.append(gradient)
-            if small:
-                _update(small, small_gradients, rate, self._options, self._fused)
+        for (share, is_compiled), states in self._groups.items():
+            rate = self.rate * share
+            if is_compiled:
+                for index, state in states.items():
+                    _run_compiled_update(state, gradients[index], rate, self._options)
+            else:
+                _update(list(states.values()), [gradients[index] for index in states], rate, self._options, self._fused)
 
 
 def _update(
