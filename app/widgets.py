@@ -1,7 +1,7 @@
 """The pieces that pages are made of."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -72,9 +72,25 @@ def show_reasons(heading: str, titles_by_reason: Mapping[str, list[str]], separa
         st.markdown("\n".join([f"**{heading}**", *lines]))
 
 
-def show_chart(figure: go.Figure, key: str, caption: str = "", **interaction: Any) -> None:
+def show_chart(
+    figure: go.Figure, key: str, caption: str = "", on_click: Callable[[Mapping[str, Any]], None] | None = None
+) -> None:
+    """`on_click` receives the clicked point."""
+
+    def pass_clicked_point() -> None:
+        if on_click and (points := st.session_state[key]["selection"]["points"]):
+            on_click(points[0])
+
+    if on_click:
+        # Streamlit sets this only after the first drawing, and clicks until then are lost.
+        figure.update_layout(clickmode="event+select")
     st.container(key=f"chart-{key}").plotly_chart(
-        figure, key=key, config=CHART_CONFIG, height=figure.layout.height, **interaction
+        figure,
+        key=key,
+        config=CHART_CONFIG,
+        height=figure.layout.height,
+        on_select=pass_clicked_point if on_click else "ignore",
+        selection_mode="points",
     )
     if caption:
         st.caption(format_message(caption))
@@ -84,11 +100,6 @@ def scroll_to_top() -> None:
     """Once, when this element appears: for a result that replaces a chart in which the user may have scrolled down."""
     script = '<script>document.querySelector("[data-testid=stMain]").scrollTo(0, 0)</script>'
     st.container(key="script-scroll").html(script, unsafe_allow_javascript=True)
-
-
-def get_clicked_point(key: str) -> dict[str, Any] | None:
-    points = st.session_state[key]["selection"]["points"]
-    return points[0] if points else None
 
 
 def show_table(study: Study, rows: pd.DataFrame) -> None:

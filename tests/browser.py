@@ -90,6 +90,10 @@ def get_answer(page):
     return page.locator("[class*=st-key-answer]").first
 
 
+def get_cells(page, figure):
+    return page.locator(f".st-key-{figure} .scatterlayer .trace").first.locator(".point")
+
+
 def navigate(page, title):
     page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
     expect(page.get_by_role("heading", name=title).first).to_be_visible()

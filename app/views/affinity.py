@@ -1,7 +1,9 @@
 """Affinity: which single states transfer to which (Fig. 3A)."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -11,7 +13,6 @@ from ..session import Session
 from ..widgets import (
     escape_markdown,
     format_message,
-    get_clicked_point,
     select_target,
     show_answer,
     show_chart,
@@ -33,9 +34,8 @@ def show_page(session: Session) -> None:
     figure_column, controls_column = st.container(key="matrix").columns([3, 1], gap="medium")
     with figure_column:
         figure = affinity_matrix.draw_plotly(study, matrix, (view.target, view.source) if view.source else None)
-        on_click = partial(_select_cell, session, matrix.states)
         with st.container():
-            show_chart(figure, "fig3a", on_select=on_click, selection_mode="points")
+            show_chart(figure, "fig3a", on_click=partial(_select_cell, session, matrix.states))
             _show_selected_pair(session)
         st.caption(format_message(matrix.caption))
     with controls_column.container(key="matrix-controls"):
@@ -56,9 +56,8 @@ def show_page(session: Session) -> None:
             show_figure(session, "similarity")
 
 
-def _select_cell(session: Session, states: list[str]) -> None:
-    point = get_clicked_point("fig3a")
-    if point and point["curve_number"] == affinity_matrix.CLICK_TRACE:
+def _select_cell(session: Session, states: list[str], point: Mapping[str, Any]) -> None:
+    if point["curve_number"] == affinity_matrix.CLICK_TRACE:
         session.choose(target=states[point["y"]], source=states[point["x"]])
 
 

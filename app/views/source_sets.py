@@ -1,14 +1,11 @@
 """Source sets: which combinations help a target (Fig. 3B), with a drill-down."""
 
-from functools import partial
-
 import streamlit as st
 
 from taskonomy_core.plotting import set_profiles, target_subsets
 
 from ..session import Session
 from ..widgets import (
-    get_clicked_point,
     scroll_to_top,
     select_target,
     show_answer,
@@ -34,21 +31,14 @@ def _show_profiles(session: Session) -> None:
     profiles = set_profiles.compute_set_profiles(session.study, session.view.mark_noise)
     show_answer(profiles.answer)
     st.caption("Compare cells along a row only: columns are not shared between targets. Click a row for its details.")
-    on_click = partial(_select_row, session, profiles.targets)
     show_chart(
         set_profiles.draw_plotly(session.study, profiles),
         "fig3b",
         profiles.caption,
-        on_select=on_click,
-        selection_mode="points",
+        on_click=lambda point: session.choose(target=profiles.targets[point["y"]], sets="target"),
     )
     show_noise_toggle(session)
     show_numbers(session.study, profiles.table, "fig3b")
-
-
-def _select_row(session: Session, targets: list[str]) -> None:
-    if point := get_clicked_point("fig3b"):
-        session.choose(target=targets[point["y"]], sets="target")
 
 
 def _show_target(session: Session) -> None:

@@ -12,6 +12,7 @@ from tests.app.conftest import LARGE_STATE_COUNT
 from tests.browser import (
     PAGES,
     get_answer,
+    get_cells,
     navigate,
     open_page,
     select_study,
@@ -93,16 +94,14 @@ def test_the_pickers_list_whole_tasks_and_each_unit_keeps_its_costs(page, url):
 def test_a_click_on_the_heatmap_leads_to_its_sets(page, url, working_memory):
     source, target = (working_memory.labels[state] for state in compute_affinity_matrix(working_memory).states[:2])
     open_page(page, f"{url}/affinity?study=hcp-wm")
-    cell = (
-        page.locator(".st-key-fig3a .scatterlayer .trace").first.locator(".point").nth(7).bounding_box()
-    )  # row 2, column 1
+    cell = get_cells(page, "fig3a").nth(7).bounding_box()  # row 2, column 1
     page.mouse.move(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, steps=3)
     page.mouse.down()
     page.mouse.up()
     expect(page.locator("strong", has_text="→")).to_have_text([f"{source} → {target}", f"{target} → {source}"])
     page.get_by_role("link", name="Its source sets").click()
     expect(get_answer(page)).to_contain_text(f"{target} is reached best from")
-    expect(page.locator(".st-key-upset .scatterlayer .trace").first.locator(".point")).to_have_count(31)
+    expect(get_cells(page, "upset")).to_have_count(31)
 
 
 def test_a_wrong_link_falls_back_with_a_message(page, url):

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import get_answer, open_page, wait_until_idle
+from tests.browser import get_answer, get_cells, open_page, wait_until_idle
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +21,6 @@ def open_touch_page(page, url):
         return page
 
     return open_view
-
-
-def get_cells(page, figure):
-    return page.locator(f".st-key-{figure} .scatterlayer .trace").first.locator(".point")
 
 
 def scroll_to_centre(element):
