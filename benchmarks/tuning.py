@@ -1,13 +1,16 @@
 """Choose the settings of the `paper-small` preset by validation loss.
 
-Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 varies each optimizer setting at the best
-size. A candidate's score is the mean of three validation losses: the gold models', the transfers' (each source, and
-their set) and the fraction models', which get the best of their step counts. All use the given states in the first
-repeat. No held-out window is scored.
+Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 varies one optimizer setting at a time at
+the best size, and stage 3 combines the changes that helped. A candidate's score is the mean of three validation
+losses: the gold models', the transfers' (each source, and their set) and the fraction models', which get the best of
+their step counts. All use the given states in the first repeat. No held-out window is scored.
 """
 
 import argparse
+import os
 import sys
+from collections import ChainMap
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,10 +30,26 @@ from precompute.models.protocol import Parameters, TargetSubset, TrainingData, T
 from precompute.preprocessing.prepare import PreparedData, prepare
 from precompute.preprocessing.splits import Repeat
 
-SIZE_NAMES = ("width", "batch_size", "gold_steps", "transfer_steps")
-SIZES = [(32, 16, 1300, 110), (64, 16, 800, 60), (64, 8, 1300, 100)]
-STARTING_OPTIMIZER = {"learning_rate": 1e-2, "weight_decay": 0.1, "output_ridge": 60}
-OPTIMIZER_CHANGES = [{"learning_rate": 5e-3}, {"learning_rate": 2e-2}, {"output_ridge": 0}, {"output_ridge": 150}]
+SIZE_NAMES = ("width", "gold_steps", "transfer_steps", "bank_samples")
+SIZES = [(32, 1300, 180, 1024), (32, 900, 220, 1024), (32, 1300, 210, 384), (64, 800, 100, 768)]
+STARTING_OPTIMIZER = {
+    "learning_rate": 2e-2,
+    "weight_decay": 0.1,
+    "adam_beta1": 0.8,
+    "adam_beta2": 0.95,
+    "output_ridge": 60,
+    "projection_rate_share": 0.01,
+}
+OPTIMIZER_CHANGES = [
+    {"learning_rate": 1e-2},
+    {"learning_rate": 4e-2},
+    {"weight_decay": 0.03},
+    {"weight_decay": 0.3},
+    {"adam_beta1": 0.9, "adam_beta2": 0.999},
+    {"output_ridge": 25},
+    {"output_ridge": 150},
+    {"projection_rate_share": 0.1},
+]
 FRACTION_STEP_SHARES = (0.5, 1)  # of `gold_steps`
 REPEAT = Repeat(0)
 
@@ -81,17 +100,20 @@ def main() -> None:
     keep_freed_memory()
     data = prepare(open_dataset(arguments.data), load_settings("paper-small"))
 
-    def evaluate_all(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        rows = []
-        for changes in candidates:
-            rows.append(evaluate_candidate(data, arguments.states, changes, arguments.device))
-            print(rows[-1], file=sys.stderr)
-        return sorted(rows, key=lambda row: row["score"])
+    def evaluate(changes: dict[str, Any]) -> dict[str, Any]:
+        row = evaluate_candidate(data, arguments.states, changes, arguments.device)
+        print(row, file=sys.stderr)
+        return row
 
-    by_size = evaluate_all([dict(zip(SIZE_NAMES, size, strict=True)) | STARTING_OPTIMIZER for size in SIZES])
-    best = {name: by_size[0][name] for name in SIZE_NAMES} | STARTING_OPTIMIZER
-    by_optimizer = evaluate_all([best | changes for changes in OPTIMIZER_CHANGES])
-    print_report({"sizes": by_size, "optimizers": by_optimizer}, arguments.json)
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        sizes = [dict(zip(SIZE_NAMES, size, strict=True)) | STARTING_OPTIMIZER for size in SIZES]
+        by_size = list(pool.map(evaluate, sizes))
+        start, start_row = min(zip(sizes, by_size, strict=True), key=lambda pair: pair[1]["score"])
+        by_optimizer = list(pool.map(evaluate, [start | changes for changes in OPTIMIZER_CHANGES]))
+    ranked = sorted(zip(OPTIMIZER_CHANGES, by_optimizer, strict=True), key=lambda pair: pair[1]["score"])
+    improvements = [changes for changes, row in ranked if row["score"] < start_row["score"]]
+    combined = evaluate(dict(ChainMap(*improvements, start)))
+    print_report({"sizes": by_size, "optimizers": by_optimizer, "combined": [combined]}, arguments.json)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,7 @@ lazy from precompute.datasets.dataset import Dataset
 lazy from precompute.datasets.options import ReadOptions
 lazy from precompute.datasets.readers import open_dataset
 lazy from precompute.execution.allocator import keep_freed_memory
-lazy from precompute.experiment.dry_run import estimate_study
-lazy from precompute.experiment.pipeline import Job, build_study
+lazy from precompute.experiment.pipeline import Job, build_study, estimate_study
 lazy from precompute.models import load_model_class, load_settings
 lazy from precompute.preprocessing.prepare import PreparedData, prepare
 lazy from precompute.preprocessing.remedies import find_working_options
@@ -249,10 +248,8 @@ def precompute(context: click.Context, out: Path, dry_run: bool, **options: Any)
     job = Job(show_progress=True, **{name: value for name, value in options.items() if name in Job.model_fields})
     dataset, prepared = _prepare(context)
     click.echo(format_inspection(prepared) + "\n")
-    if dry_run or not job.scheduler:  # this machine says nothing of a cluster's
-        click.echo(estimate_study(prepared, out, job).format())
     if dry_run:
-        return
+        return click.echo(estimate_study(prepared, out, job).format())
     study = build_study(prepared, out, job, dataset=dataset)
     models = study.distances.groupby("kind", sort=False).agg(
         models=("loss", "size"), loss=("loss", "mean"), distance=("distance", "mean")

@@ -1,6 +1,5 @@
 """The estimator: a dataset in, a study out."""
 
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +14,6 @@ from precompute.datasets.dataset import Dataset, require_dataset
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.execution.work_item import Runtime
 from precompute.experiment.context import get_source_name
-from precompute.experiment.dry_run import estimate_study
 from precompute.experiment.items import SHARED_MODEL
 from precompute.experiment.pipeline import Job, build_study
 from precompute.models import load_model_class, load_settings
@@ -126,8 +124,6 @@ class TransferTaskonomy(BaseEstimator):
         data = prepare(dataset, settings, self.show_progress)
         with tempfile.TemporaryDirectory() as temporary_directory:
             directory = Path(self.output_directory or Path(temporary_directory, "study")).expanduser()
-            if self.show_progress and not job.scheduler:
-                print(estimate_study(data, directory, job, model_class).format(), file=sys.stderr)
             self.study_ = build_study(data, directory, job, model_class, dataset)
             checkpoints = CheckpointStore(directory)
             self._sources = {

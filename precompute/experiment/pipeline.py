@@ -1,5 +1,6 @@
 """The whole job: prepared data in, a study out."""
 
+import sys
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from precompute.execution.runner import Runner
 from precompute.execution.threads import open_thread_executor
 from precompute.execution.work_item import read_results
 from precompute.experiment.context import Experiment
+from precompute.experiment.cost_estimate import Estimate, estimate_items
 from precompute.experiment.departures import list_departures
 from precompute.experiment.fingerprint import (
     CodeFingerprint,
@@ -83,6 +85,8 @@ def build_study(
     check_study_destination(checkpoints.study_directory)
     with nullcontext(1) if job.scheduler else model.reserve_workers() as thread_count, checkpoints.lock():
         plan, existing = create_plan(data, checkpoints, job, code)
+        if job.show_progress and not job.scheduler:  # this machine says nothing of a cluster's
+            print(_estimate_plan(experiment, plan, checkpoints).format(), file=sys.stderr)
         checkpoints.write_fingerprint(create_fingerprint(settings.model_dump(), data.summary) | {"code": code})
         unit_costs = model.get_relative_costs()
 
@@ -125,6 +129,20 @@ def build_study(
             study = add_activation_tables(study, dataset, job.show_progress)
         save_study(study, checkpoints.study_directory)
     return study
+
+
+def estimate_study(data: PreparedData, output_directory: str | Path, job: Job) -> Estimate:
+    """What `build_study` would take in one process on this machine. Writes nothing."""
+    checkpoints = CheckpointStore(Path(output_directory))
+    check_study_destination(checkpoints.study_directory)
+    experiment = Experiment(data, load_model_class(data.settings.model), job.device)
+    plan, _ = create_plan(data, checkpoints, job, create_code_fingerprint(experiment.model_class))
+    return _estimate_plan(experiment, plan, checkpoints)
+
+
+def _estimate_plan(experiment: Experiment, plan: Plan, checkpoints: CheckpointStore) -> Estimate:
+    stages = plan.list_stages(read_pools(plan, checkpoints))
+    return estimate_items(experiment, list(chain(*stages.values())), checkpoints)
 
 
 def create_plan(

@@ -15,12 +15,12 @@ import torch
 from distributed import LocalCluster
 
 from benchmarks.plain_model import PlainAutoencoder
-from precompute.experiment.dry_run import estimate_study
-from precompute.experiment.pipeline import Job, build_study
+from precompute.experiment.pipeline import Job, build_study, estimate_study
 from precompute.experiment.plan import Plan
 from precompute.models import load_settings
 from precompute.models.autoencoder import memory, training
 from precompute.models.autoencoder.context import TrainingContext
+from precompute.models.autoencoder.model import AutoencoderModel
 from precompute.models.autoencoder.network import create_random_weights
 from taskonomy_core import TaskonomyError, load_study
 from tests.browser import TASKONOMY
@@ -143,6 +143,15 @@ def test_a_dry_run_counts_the_models_and_writes_nothing(small_dataset, data, uni
     done, more = (estimate_study(data, uninterrupted, Job(seeds=seeds)) for seeds in (2, 4))
     assert done.remaining_model_count == done.seconds == 0 < more.seconds
     assert done.model_count <= more.remaining_model_count < more.model_count == 2 * done.model_count
+
+
+def test_a_run_prints_its_estimate_once_and_samples_only_if_work_remains(data, tmp_path, capsys, monkeypatch):
+    job = Job(seeds=1, controls=False, show_progress=True)
+    model_count = len(build_study(data, tmp_path / "study", job).distances)
+    assert capsys.readouterr().err.count(f"of which {model_count} are still to train") == 1
+    monkeypatch.setattr(AutoencoderModel, "measure_costs", lambda *_: pytest.fail("a finished study was sampled"))
+    build_study(data, tmp_path / "study", job)
+    assert "of which 0 are still to train" in capsys.readouterr().err
 
 
 def test_running_out_of_memory_halves_the_stack(data, uninterrupted, tmp_path, monkeypatch):

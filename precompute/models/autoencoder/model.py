@@ -70,7 +70,7 @@ class AutoencoderModel(TransferModel):
         )
 
     def fit(self, data: Sequence[TrainingData], repeat: Repeat, is_fraction: bool = False) -> Iterator[Parameters]:
-        steps = self.settings.count_steps(repeat, is_fraction)
+        steps = self.settings.fraction_steps if is_fraction else self.settings.gold_steps
         for group in self.context.split_into_stacks(data, includes_encoder=True):
             stack = train_stack(self.context, group, repeat, steps, is_fraction)
             yield from (stacks.to_parameters(stacks.select_model(stack, index)) for index in range(len(group)))

@@ -1,11 +1,9 @@
 """The autoencoder's settings. Needs no torch, so that `inspect` can check them."""
 
-import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from precompute.preprocessing.splits import Repeat
 from precompute.settings import Presets, Settings, Share
 
 PAPER_PROCEDURE = {
@@ -13,7 +11,6 @@ PAPER_PROCEDURE = {
     "decoder": "fresh",
     "adam_beta1": 0.9,
     "adam_beta2": 0.999,
-    "half_step_share": 1,
 }
 
 
@@ -66,7 +63,6 @@ class AutoencoderSettings(Settings):
     adam_beta2: Share = 0.95
     weight_decay: NonNegativeFloat = 0.01
     gold_steps: PositiveInt = 380
-    half_step_share: Annotated[float, Field(gt=0, le=1)] = 0.6
     fraction_steps: PositiveInt = 60
     transfer_steps: PositiveInt = 5
     learning_rate: PositiveFloat = 7e-3
@@ -77,12 +73,6 @@ class AutoencoderSettings(Settings):
     output_ridge: NonNegativeFloat = 0
     bank_samples: PositiveInt = 40
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-
-    def count_steps(self, repeat: Repeat, is_fraction: bool) -> int:
-        """Of a model that is trained whole."""
-        if is_fraction:
-            return self.fraction_steps
-        return self.gold_steps if repeat.half is None else math.ceil(self.half_step_share * self.gold_steps)
 
     @model_validator(mode="after")
     def _validate_network(self) -> Self:

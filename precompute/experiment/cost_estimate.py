@@ -1,10 +1,9 @@
 """What a plan will take, from a short measured sample."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
-from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +13,10 @@ from threadpoolctl import threadpool_limits
 from precompute.execution.checkpoints import CheckpointStore
 from precompute.experiment.baselines import score_baselines
 from precompute.experiment.context import Experiment, HeldOut
-from precompute.experiment.fingerprint import create_code_fingerprint
-from precompute.experiment.items import Embeddings
-from precompute.experiment.pipeline import Job, create_plan, read_pools
+from precompute.experiment.items import Embeddings, ExperimentItem
 from precompute.experiment.representations import MAX_EMBEDDED_WINDOWS
-from precompute.models import load_model_class
-from precompute.models.protocol import TargetSubset, TrainingData, TransferModel, Workload, measure_seconds
-from precompute.preprocessing.prepare import PreparedData
+from precompute.models.protocol import TargetSubset, TrainingData, Workload, measure_seconds
 from precompute.preprocessing.splits import Repeat
-from taskonomy_core.study.store import check_study_destination
 
 SAMPLE_ROUNDS = 2  # the first includes imports and initialization, which would be counted for every model
 TSNE_SECONDS_PER_WINDOW = 0.002  # t-SNE is not sampled
@@ -47,40 +41,38 @@ class Estimate(NamedTuple):
         )
 
 
-def estimate_study(
-    data: PreparedData, output_directory: str | Path, job: Job, model_class: type[TransferModel] | None = None
-) -> Estimate:
-    """What `build_study` would take in one process on this machine. Writes nothing."""
-    checkpoints = CheckpointStore(Path(output_directory))
-    check_study_destination(checkpoints.study_directory)
-    experiment = Experiment(data, model_class or load_model_class(data.settings.model), job.device)
-    plan, _ = create_plan(data, checkpoints, job, create_code_fingerprint(experiment.model_class))
-    items = list(chain(*plan.list_stages(read_pools(plan, checkpoints)).values()))
+def estimate_items(experiment: Experiment, items: Sequence[ExperimentItem], checkpoints: CheckpointStore) -> Estimate:
+    """What the `items` that are not done would take in one process on this machine."""
+    data, model = experiment.data, experiment.create_model()
     remaining = [item for item in items if not item.is_done(checkpoints)]
-    model = experiment.create_model()
+    seconds = _estimate_seconds(experiment, remaining) if remaining else 0
+    parameter_bytes, device_bytes = model.estimate_bytes()
+    region_count, model_count = len(data.regions), sum(item.count_models() for item in items)
+    return Estimate(
+        model_count=model_count,
+        remaining_model_count=sum(item.count_models() for item in remaining),
+        seconds=seconds,
+        memory_bytes=psutil.Process().memory_info().rss,
+        device_memory_bytes=device_bytes,
+        disk_bytes=parameter_bytes * sum(len(item.list_array_names()) for item in items)
+        + 4 * (2 * model_count * region_count + 4 * region_count**2),
+    )
+
+
+def _estimate_seconds(experiment: Experiment, items: Sequence[ExperimentItem]) -> float:
     with (
-        model.reserve_workers() as worker_count,
+        experiment.create_model().reserve_workers() as worker_count,
         threadpool_limits(1, "blas"),
         ThreadPoolExecutor(worker_count) as pool,
     ):
         rounds = np.arange(SAMPLE_ROUNDS * worker_count).reshape(SAMPLE_ROUNDS, -1).tolist()
         measured = [list(pool.map(partial(_measure_costs, experiment), indices)) for indices in rounds]
     unit_costs = Workload(*np.mean(measured, axis=1).min(axis=0).tolist())
-    seconds = sum(item.get_workload().compute_cost(unit_costs) for item in remaining)
-    if Embeddings() in remaining:
-        window_count = sum(len(split.held_out) for split in data.get_fold(Repeat(0)).values())
+    seconds = sum(item.get_workload().compute_cost(unit_costs) for item in items)
+    if Embeddings() in items:
+        window_count = sum(len(split.held_out) for split in experiment.data.get_fold(Repeat(0)).values())
         seconds += TSNE_SECONDS_PER_WINDOW * min(window_count, MAX_EMBEDDED_WINDOWS)
-    parameter_bytes, device_bytes = model.estimate_bytes()
-    region_count, model_count = len(data.regions), sum(item.count_models() for item in items)
-    return Estimate(
-        model_count=model_count,
-        remaining_model_count=sum(item.count_models() for item in remaining),
-        seconds=seconds / worker_count,
-        memory_bytes=psutil.Process().memory_info().rss,
-        device_memory_bytes=device_bytes,
-        disk_bytes=parameter_bytes * sum(len(item.list_array_names()) for item in items)
-        + 4 * (2 * model_count * region_count + 4 * region_count**2),
-    )
+    return seconds / worker_count
 
 
 def _measure_costs(experiment: Experiment, sample_index: int) -> Workload:
