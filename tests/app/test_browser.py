@@ -244,15 +244,18 @@ def test_changing_the_page_adds_one_history_entry(page, url):
 
 
 def type_cells(page, column_share, texts):
-    """Down one column of the editor, from its first row, as fast as a person types."""
+    """Down one column of the editor, from its first row, without waiting for the server."""
     grid = page.get_by_test_id("stDataFrame").first
     expect(grid.locator("canvas").first).to_be_visible()
     grid.scroll_into_view_if_needed()
     box = grid.bounding_box()
     page.mouse.click(box["x"] + box["width"] * column_share, box["y"] + 52)
-    for text in texts:
-        page.wait_for_timeout(700)
-        page.keyboard.type(text, delay=250)
+    cell_editor = page.locator(".gdg-input")
+    for row, text in enumerate(texts):
+        expect(grid.locator(f"tr[aria-rowindex='{row + 2}'] td[aria-selected=true]")).to_be_focused()
+        page.keyboard.type(text[0])
+        expect(cell_editor).to_be_focused()
+        page.keyboard.type(text[1:], delay=100)
         page.keyboard.press("Enter")
 
 
