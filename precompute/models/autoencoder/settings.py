@@ -6,30 +6,24 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from precompute.settings import Presets, Settings, Share
 
-PAPER_PROCEDURE = {
-    "initialization": "random",
-    "decoder": "fresh",
-    "adam_beta1": 0.9,
-    "adam_beta2": 0.999,
-}
+PAPER_PROCEDURE = {"initialization": "random", "decoder": "fresh"}
 
 
 class AutoencoderSettings(Settings):
     presets: ClassVar[Presets] = {
         "quick": {"width": 32, "gold_steps": 150, "fraction_steps": 30},
-        # The size, steps, learning rate and output_ridge come from benchmarks/tuning.py.
+        # The size, the steps and the optimizer come from benchmarks/tuning.py.
         "paper-small": {
             **PAPER_PROCEDURE,
-            "width": 32,
             "feedforward_ratio": 2,
-            "learning_rate": 2e-2,
+            "learning_rate": 1e-2,
             "weight_decay": 0.1,
             "projection_rate_share": 0.01,
             "output_ridge": 60,
-            "gold_steps": 1300,
-            "fraction_steps": 1300,
-            "transfer_steps": 110,
-            "bank_samples": 384,
+            "gold_steps": 800,
+            "fraction_steps": 800,
+            "transfer_steps": 100,
+            "bank_samples": 768,
             "held_out_samples": 384,
         },
         "paper": {
@@ -40,6 +34,8 @@ class AutoencoderSettings(Settings):
             "encoder_layers": 8,
             "decoder_layers": 6,
             "batch_size": 32,
+            "adam_beta1": 0.9,
+            "adam_beta2": 0.999,
             "warm_up_share": 0.2,
             "learning_rate": 3e-5,
             "warm_learning_rate": 3e-5,
