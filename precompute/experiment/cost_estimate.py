@@ -1,9 +1,9 @@
 """What a plan will take, from a short measured sample."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
-from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from precompute.models.protocol import TargetSubset, TrainingData, Workload, mea
 from precompute.preprocessing.splits import Repeat
 
 SAMPLE_ROUNDS = 2  # the first includes imports and initialization, which would be counted for every model
+MEMORY_POLL_SECONDS = 0.02
 TSNE_SECONDS_PER_WINDOW = 0.002  # t-SNE is not sampled
 
 
@@ -45,34 +46,43 @@ def estimate_items(experiment: Experiment, items: Sequence[ExperimentItem], chec
     """What the `items` that are not done would take in one process on this machine."""
     data, model = experiment.data, experiment.create_model()
     remaining = [item for item in items if not item.is_done(checkpoints)]
-    seconds = _estimate_seconds(experiment, remaining) if remaining else 0
+    seconds, memory_bytes = _estimate_seconds_and_memory(experiment, remaining) if remaining else (0, _read_memory())
     parameter_bytes, device_bytes = model.estimate_bytes()
     region_count, model_count = len(data.regions), sum(item.count_models() for item in items)
     return Estimate(
         model_count=model_count,
         remaining_model_count=sum(item.count_models() for item in remaining),
         seconds=seconds,
-        memory_bytes=psutil.Process().memory_info().rss,
+        memory_bytes=memory_bytes,
         device_memory_bytes=device_bytes,
         disk_bytes=parameter_bytes * sum(len(item.list_array_names()) for item in items)
         + 4 * (2 * model_count * region_count + 4 * region_count**2),
     )
 
 
-def _estimate_seconds(experiment: Experiment, items: Sequence[ExperimentItem]) -> float:
+def _read_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def _estimate_seconds_and_memory(experiment: Experiment, items: Sequence[ExperimentItem]) -> tuple[float, int]:
+    """The memory is the sample's peak in bytes: its threads return their heaps when they end."""
+    measured, memory_readings = [], [_read_memory()]
     with (
         experiment.create_model().reserve_workers() as worker_count,
         threadpool_limits(1, "blas"),
         ThreadPoolExecutor(worker_count) as pool,
     ):
-        rounds = np.arange(SAMPLE_ROUNDS * worker_count).reshape(SAMPLE_ROUNDS, -1).tolist()
-        measured = [list(pool.map(partial(_measure_costs, experiment), indices)) for indices in rounds]
+        for indices in batched(range(SAMPLE_ROUNDS * worker_count), worker_count, strict=True):
+            futures = [pool.submit(_measure_costs, experiment, index) for index in indices]
+            while wait(futures, MEMORY_POLL_SECONDS).not_done:
+                memory_readings.append(_read_memory())
+            measured.append([future.result() for future in futures])
     unit_costs = Workload(*np.mean(measured, axis=1).min(axis=0).tolist())
     seconds = sum(item.get_workload().compute_cost(unit_costs) for item in items)
     if Embeddings() in items:
         window_count = sum(len(split.held_out) for split in experiment.data.get_fold(Repeat(0)).values())
         seconds += TSNE_SECONDS_PER_WINDOW * min(window_count, MAX_EMBEDDED_WINDOWS)
-    return seconds / worker_count
+    return seconds / worker_count, max(memory_readings)
 
 
 def _measure_costs(experiment: Experiment, sample_index: int) -> Workload:
