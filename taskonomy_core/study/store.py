@@ -183,7 +183,7 @@ def _write_files(study: Study, directory: Path) -> None:
             check_table(name, table, study.manifest, tables)
         except ValueError as error:
             raise TaskonomyError(f"The study cannot be saved with this table of {name}: {error}.") from error
-        pq.write_table(arrow, file, compression="zstd")
+        pq.write_table(arrow, file, compression="zstd", use_dictionary=False)  # a dictionary enlarges floats
         checksums[file.name] = compute_checksum(file.read_bytes())
     content = json.dumps(json.loads(text) | {"checksums": checksums}, indent=2, ensure_ascii=False)
     (directory / MANIFEST_FILE).write_text(content + "\n", encoding="utf-8")
