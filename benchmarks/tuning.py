@@ -1,7 +1,7 @@
 """Choose the settings of the `paper-small` preset by validation loss.
 
 Stage 1 compares sizes whose repeats take about equally long on a CPU. Stage 2 varies one optimizer setting at a time at
-the best size, and stage 3 combines the changes that helped. A candidate's score is the mean of three validation
+the best size, and stage 3 combines the changes that lowered the score. That is the mean of three validation
 losses: the gold models', the transfers' (each source, and their set) and the fraction models', which get the best of
 their step counts. All use the given states in the first repeat. No held-out window is scored.
 """

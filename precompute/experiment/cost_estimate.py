@@ -46,7 +46,7 @@ def estimate_items(experiment: Experiment, items: Sequence[ExperimentItem], chec
     """What the `items` that are not done would take in one process on this machine."""
     data, model = experiment.data, experiment.create_model()
     remaining = [item for item in items if not item.is_done(checkpoints)]
-    seconds, memory_bytes = _estimate_seconds_and_memory(experiment, remaining) if remaining else (0, _read_memory())
+    seconds, memory_bytes = _estimate_seconds_and_memory(experiment, remaining) if remaining else (0, _read_rss_bytes())
     parameter_bytes, device_bytes = model.estimate_bytes()
     region_count, model_count = len(data.regions), sum(item.count_models() for item in items)
     return Estimate(
@@ -60,13 +60,13 @@ def estimate_items(experiment: Experiment, items: Sequence[ExperimentItem], chec
     )
 
 
-def _read_memory() -> int:
+def _read_rss_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
 def _estimate_seconds_and_memory(experiment: Experiment, items: Sequence[ExperimentItem]) -> tuple[float, int]:
-    """The memory is the sample's peak in bytes: its threads return their heaps when they end."""
-    measured, memory_readings = [], [_read_memory()]
+    """The seconds for `items`, and the peak resident set size during the sample. It is lower afterwards."""
+    measured, rss_samples = [], [_read_rss_bytes()]
     with (
         experiment.create_model().reserve_workers() as worker_count,
         threadpool_limits(1, "blas"),
@@ -75,14 +75,14 @@ def _estimate_seconds_and_memory(experiment: Experiment, items: Sequence[Experim
         for indices in batched(range(SAMPLE_ROUNDS * worker_count), worker_count, strict=True):
             futures = [pool.submit(_measure_costs, experiment, index) for index in indices]
             while wait(futures, MEMORY_POLL_SECONDS).not_done:
-                memory_readings.append(_read_memory())
+                rss_samples.append(_read_rss_bytes())
             measured.append([future.result() for future in futures])
     unit_costs = Workload(*np.mean(measured, axis=1).min(axis=0).tolist())
     seconds = sum(item.get_workload().compute_cost(unit_costs) for item in items)
     if Embeddings() in items:
         window_count = sum(len(split.held_out) for split in experiment.data.get_fold(Repeat(0)).values())
         seconds += TSNE_SECONDS_PER_WINDOW * min(window_count, MAX_EMBEDDED_WINDOWS)
-    return seconds / worker_count, max(memory_readings)
+    return seconds / worker_count, max(rss_samples)
 
 
 def _measure_costs(experiment: Experiment, sample_index: int) -> Workload:

@@ -85,7 +85,7 @@ def build_study(
     check_study_destination(checkpoints.study_directory)
     with nullcontext(1) if job.scheduler else model.reserve_workers() as thread_count, checkpoints.lock():
         plan, existing = create_plan(data, checkpoints, job, code)
-        if job.show_progress and not job.scheduler:  # this machine says nothing of a cluster's
+        if job.show_progress and not job.scheduler:  # local timings do not apply to a cluster's workers
             print(_estimate_plan(experiment, plan, checkpoints).format(), file=sys.stderr)
         checkpoints.write_fingerprint(create_fingerprint(settings.model_dump(), data.summary) | {"code": code})
         unit_costs = model.get_relative_costs()

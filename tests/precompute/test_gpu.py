@@ -97,7 +97,7 @@ def test_a_card_that_is_partly_taken_gives_the_same_study_or_a_clear_error(data,
     job = JOB.model_copy(update={"controls": False})
     unconstrained = build_study(data, tmp_path / "roomy", job)
     failures = torch.cuda.memory_stats()["num_ooms"]
-    for megabytes in range(400, 0, -40):  # down to the first limit that a stack exceeds
+    for megabytes in range(520, 0, -60):  # down to the first limit that a stack exceeds
         allow_bytes(megabytes * 2**20)
         constrained = build_study(data, tmp_path / str(megabytes), job)
         assert get_losses(constrained) == pytest.approx(get_losses(unconstrained), rel=1e-3)
